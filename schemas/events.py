@@ -1,0 +1,74 @@
+"""What the services report: drift, steps in a model's life, and records they could not use."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from schemas.base import Identifier, Message, Time
+
+DriftLevel = Literal["warning", "drift", "resolved"]
+DriftKind = Literal["real", "miscalibrated", "virtual", "labels"]
+ModelAction = Literal[
+    "added", "trained", "approved", "rejected", "promoted", "rolled_back", "suspended"
+]
+
+
+class Onset(BaseModel):
+    """The estimated start of a change. Files without times give a position alone."""
+
+    model_config = ConfigDict(frozen=True)
+
+    position: int
+    received_at: Time | None = None
+
+
+class DriftEvent(Message):
+    """A step in an incident, or one detector's own signal."""
+
+    event_id: str
+    incident_id: str | None = None
+    raised_at: Time
+    scope: Literal["incident", "signal"]
+    level: DriftLevel
+    kind: DriftKind
+    detector: str
+    model_version: Identifier
+    referral_id: str | None = None
+    position: int
+    onset: Onset
+    summary: str
+
+    @property
+    def key(self) -> str:
+        return self.model_version
+
+
+class ModelEvent(Message):
+    """One step in the registry, and one line of its audit log."""
+
+    event_id: str
+    at: Time
+    action: ModelAction
+    model_version: Identifier
+    by: str
+    reason: str | None = None
+    replaces: Identifier | None = None
+    parent: Identifier | None = None
+    incident_id: str | None = None
+
+    @property
+    def key(self) -> str:
+        return "registry"
+
+
+class DeadLetter(Message):
+    """Points to a record that could not be used. It copies nothing from it."""
+
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.topic}/{self.partition}/{self.offset}"

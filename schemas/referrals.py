@@ -1,0 +1,86 @@
+"""The messages about one referral: the referral, our prediction and the clinician's label."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, StrictBool, StringConstraints, field_validator, model_validator
+
+from schemas.base import ClassName, Identifier, Message, Time
+from schemas.limits import (
+    MAX_ATTRIBUTE_LENGTH,
+    MAX_ATTRIBUTES,
+    MAX_CLASSES,
+    MAX_LABEL_LENGTH,
+    MAX_TEXT_LENGTH,
+    sum_tolerance,
+)
+
+Attribute = (
+    StrictBool | int | float | Annotated[str, StringConstraints(max_length=MAX_ATTRIBUTE_LENGTH)]
+)
+Attributes = dict[str, Attribute | None]
+Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+class _AboutReferral(Message):
+    referral_id: Identifier
+
+    @property
+    def key(self) -> str:
+        return self.referral_id
+
+
+class Referral(_AboutReferral):
+    """A referral to triage. The same id again amends or cancels it."""
+
+    text: str | None = Field(default=None, max_length=MAX_TEXT_LENGTH, repr=False, strict=True)
+    received_at: Time | None = None
+    attributes: Attributes | None = Field(default=None, max_length=MAX_ATTRIBUTES, repr=False)
+    cancelled: bool = False
+
+    @model_validator(mode="after")
+    def _has_text(self) -> Self:
+        # An empty or null text is a referral for manual triage; no field at all is a bad mapping.
+        if "text" not in self.model_fields_set and not self.cancelled:
+            raise ValueError("text: Field required")
+        return self
+
+
+class Prediction(_AboutReferral):
+    """A model's answer to one revision of a referral."""
+
+    model_version: Identifier | None = None
+    probabilities: dict[ClassName, Probability] | None = Field(
+        default=None, min_length=2, max_length=MAX_CLASSES
+    )
+    predicted: ClassName | None = None
+    received_at: Time | None = None
+    revised_at: Time | None = None
+    calibration_cases: int | None = Field(default=None, ge=0, lt=2**31)
+    text_cut: bool = False
+    needs_manual_triage: str | None = None
+    cancelled: bool = False
+
+    @model_validator(mode="after")
+    def _is_an_answer(self) -> Self:
+        if self.probabilities is None:
+            if not (self.needs_manual_triage or self.cancelled):
+                raise ValueError("probabilities: required unless needs_manual_triage says why not")
+        elif self.model_version is None:
+            raise ValueError("model_version: Field required")
+        elif abs(sum(self.probabilities.values()) - 1) > sum_tolerance(len(self.probabilities)):
+            raise ValueError("probabilities: they do not sum to 1")
+        return self
+
+
+class Label(_AboutReferral):
+    """The clinician's decision. A later one corrects it, and null withdraws it."""
+
+    label: str | None = Field(max_length=MAX_LABEL_LENGTH, repr=False)
+    labelled_at: Time | None = None
+
+    @field_validator("label")
+    @classmethod
+    def _is_not_blank(cls, label: str | None) -> str | None:
+        if label is not None and not label.strip():
+            raise ValueError("it is empty; send null to withdraw a label")
+        return label
