@@ -1,0 +1,43 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+File = Annotated[Path, Argument(help="A table with a header row.", show_default=False)]
+ModelFolder = Annotated[Path, Option("--model", metavar="DIR", help="A model folder.")]
+TextColumns = Annotated[
+    list[str] | None,
+    Option("--text", metavar="COL", help="The note; repeat to join several.", show_default="text"),
+]
+LabelColumn = Annotated[str, Option("--label", metavar="COL", help="The clinician's label.")]
+IdColumn = Annotated[
+    str | None, Option("--id", metavar="COL", help="The referral's id.", show_default="referral_id")
+]
+ReceivedColumn = Annotated[
+    str | None,
+    Option("--received-at", metavar="COL", help="When it came.", show_default="received_at"),
+]
+LabelledColumn = Annotated[
+    str | None,
+    Option(
+        "--labelled-at", metavar="COL", help="When it was labelled.", show_default="labelled_at"
+    ),
+]
+DateOrder = Annotated[
+    Literal["day-first", "month-first"] | None,
+    Option("--dates", help="How to read 03/04/2024 when no row of the column settles it."),
+]
+Urgency = Annotated[
+    str | None, Option("--urgency", metavar="A,B,C", help="The classes, most urgent first.")
+]
+Threads = Annotated[
+    int | None, Option("--threads", min=1, help="CPU threads to use.", show_default="all")
+]
+Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="Fixes every random choice.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+
+
+def comma_list(option: str | None) -> tuple[str, ...]:
+    return tuple(item.strip() for item in (option or "").split(",") if item.strip())

@@ -1,0 +1,55 @@
+"""Results go to standard output; progress and remarks go to standard error."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, TaskID, TimeElapsedColumn
+from rich.table import Table
+
+# Markup is off because class names, ids and reasons are users' text.
+results = Console(markup=False, highlight=False, emoji=False)
+remarks = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+UNWRAPPED_WIDTH = 1_000
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, show_header=any(header))
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*("-" if cell is None else str(cell) for cell in row))
+    if title:
+        results.print(title, style="bold", soft_wrap=True)
+    # A pipe has no width, and what reads it wants one row a line.
+    page = results if sys.stdout.isatty() else Console(markup=False, width=UNWRAPPED_WIDTH)
+    page.print(table, highlight=False, emoji=False)
+    results.print()
+
+
+def percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.1%}"
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yield `report(stage, done, total)`, which draws one bar a stage."""
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    stages: dict[str, TaskID] = {}
+    with Progress(
+        *columns,
+        console=remarks,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not remarks.is_terminal,
+    ) as bars:
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            if stage not in stages:
+                stages[stage] = bars.add_task(stage)
+            bars.update(stages[stage], completed=done, total=total, visible=done != total)
+
+        yield report
