@@ -1,0 +1,23 @@
+"""Compilation of the detectors' inner loops."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+from numba import njit
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile `function` at its first call, and cache the result wherever numba can write.
+
+    The cache notices changes to the function's own file only, so a compiled function must not
+    call one from another file.
+    """
+    try:
+        kernel = njit(cache=True, error_model="numpy")(function)
+    except RuntimeError:
+        # Neither the package's folder nor the user's cache folder is writable.
+        kernel = njit(error_model="numpy")(function)
+    return cast("Callable[P, R]", kernel)

@@ -1,0 +1,74 @@
+"""The interface that every detector has."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from detectors import snapshots
+from detectors.outcomes import Labels, Rows, checked_outcome, checked_outcomes
+from detectors.status import Readings, Spans, Status, Statuses
+
+# Indexing this is several times faster than calling `Status`.
+_STATUSES = tuple(Status)
+
+
+class Detector(ABC):
+    """Watches a classifier's outcomes, in order, for concept drift.
+
+    An outcome is the vector of predicted probabilities and the index of the true class. The
+    prediction is the likeliest class, and the first of them in a tie. Bad input raises ValueError
+    and changes nothing, even when it is one row of a batch. A detector restarts by itself after a
+    drift. It is not safe to share between threads.
+
+    A subclass gives its settings and the arrays that hold all of its state, and implements
+    `_advance`.
+    """
+
+    name: ClassVar[str]
+
+    def __init__(self, settings: tuple[float, ...], state: tuple[NDArray[Any], ...]) -> None:
+        self._settings = tuple(float(setting) for setting in settings)
+        self._state = state
+        self._latest = Readings(np.zeros(1, np.int8), np.zeros(1, np.int64))
+
+    def update(self, probabilities: ArrayLike, label: int | np.integer) -> Status:
+        """Take one outcome and return the status after it."""
+        rows, labels = checked_outcome(probabilities, label)
+        statuses, spans = self._latest
+        self._advance(rows, labels, statuses, spans)
+        return _STATUSES[statuses.item()]
+
+    def update_many(self, rows: ArrayLike, labels: ArrayLike) -> Statuses:
+        """Take one outcome a row, and return the statuses that `update` would have."""
+        return self.scan(rows, labels).statuses
+
+    def scan(self, rows: ArrayLike, labels: ArrayLike) -> Readings:
+        """Do as `update_many` does, and also say how far back each signal's onset lies."""
+        rows, labels = checked_outcomes(rows, labels)
+        readings = Readings(np.empty(len(rows), np.int8), np.empty(len(rows), np.int64))
+        self._advance(rows, labels, *readings)
+        return readings
+
+    def snapshot(self) -> bytes:
+        """Return the state, whose size does not grow with the stream."""
+        state = b"".join(array.tobytes() for array in self._state)
+        return snapshots.seal(self.name, self._settings, state)
+
+    def restore(self, snapshot: bytes) -> None:
+        """Go on from a snapshot of the same kind of detector with the same settings.
+
+        Anything else raises ValueError and changes nothing.
+        """
+        state = snapshots.unseal(self.name, self._settings, snapshot)
+        if len(state) != sum(array.nbytes for array in self._state):
+            raise ValueError(f"the snapshot has the wrong size for this {self.name}")
+        offset = 0
+        for array in self._state:
+            array[...] = np.frombuffer(state, array.dtype, array.size, offset).reshape(array.shape)
+            offset += array.nbytes
+
+    @abstractmethod
+    def _advance(self, rows: Rows, labels: Labels, statuses: Statuses, spans: Spans) -> None:
+        """Take checked outcomes, and write every one's status and span."""

@@ -1,0 +1,43 @@
+"""The envelope around a detector's saved state: version, name, settings, state, checksum."""
+
+import struct
+import zlib
+
+# Raise this whenever the envelope or any detector's state changes its layout.
+VERSION = 1
+
+_MAGIC = b"TWDS"
+_HEADER = struct.Struct("<4sH16s")
+# The kernels do not check bounds, so damaged counters must never reach them.
+_CHECKSUM = struct.Struct("<I")
+
+
+def seal(name: str, settings: tuple[float, ...], state: bytes) -> bytes:
+    body = _HEADER.pack(_MAGIC, VERSION, name.encode()) + _packed(settings) + state
+    return body + _CHECKSUM.pack(zlib.crc32(body))
+
+
+def unseal(name: str, settings: tuple[float, ...], snapshot: bytes) -> bytes:
+    """Return the state inside `snapshot`, or raise ValueError if it is not this detector's."""
+    if len(snapshot) < _HEADER.size + _CHECKSUM.size or snapshot[: len(_MAGIC)] != _MAGIC:
+        raise ValueError("this is not a detector's snapshot")
+    _, version, owner = _HEADER.unpack_from(snapshot)
+    if version != VERSION:
+        raise ValueError(
+            f"the snapshot has format {version} and this release reads format {VERSION}: "
+            "use the release that wrote it"
+        )
+    body, checksum = snapshot[: -_CHECKSUM.size], snapshot[-_CHECKSUM.size :]
+    if checksum != _CHECKSUM.pack(zlib.crc32(body)):
+        raise ValueError("the snapshot is damaged")
+    owner = owner.rstrip(b"\0").decode()
+    if owner != name:
+        raise ValueError(f"the snapshot is of {owner}, not of {name}")
+    expected = _packed(settings)
+    if not body.startswith(expected, _HEADER.size):
+        raise ValueError(f"the snapshot is of a {name} with other settings")
+    return body[_HEADER.size + len(expected) :]
+
+
+def _packed(settings: tuple[float, ...]) -> bytes:
+    return struct.pack(f"<{len(settings)}d", *settings)
