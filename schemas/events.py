@@ -9,7 +9,7 @@ from schemas.base import Identifier, Message, Time
 DriftLevel = Literal["warning", "drift", "resolved"]
 DriftKind = Literal["real", "miscalibrated", "virtual", "labels"]
 ModelAction = Literal[
-    "added", "trained", "approved", "rejected", "promoted", "rolled_back", "suspended"
+    "added", "trained", "approved", "rejected", "superseded", "promoted", "rolled_back", "suspended"
 ]
 
 
@@ -43,6 +43,26 @@ class DriftEvent(Message):
         return self.model_version
 
 
+class Scores(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    accuracy: float
+    log_loss: float
+    under_triage: float | None
+
+
+class GateEvidence(BaseModel):
+    """A candidate beside the live model, on cases that neither had seen."""
+
+    model_config = ConfigDict(frozen=True)
+
+    compared_with: str
+    cases: int
+    candidate: Scores
+    live: Scores
+    refusal: str | None
+
+
 class ModelEvent(Message):
     """One step in the registry, and one line of its audit log."""
 
@@ -55,6 +75,7 @@ class ModelEvent(Message):
     replaces: Identifier | None = None
     parent: Identifier | None = None
     incident_id: str | None = None
+    evidence: GateEvidence | None = None
 
     @property
     def key(self) -> str:

@@ -4,6 +4,7 @@ MAX_TEXT_LENGTH = 200_000  # characters; a long discharge summary has 20,000
 MAX_ID_LENGTH = 256
 MAX_LABEL_LENGTH = 64  # short, so that a note in the label field is refused
 MAX_CLASSES = 200
+MAX_MODEL_VERSIONS = 1_000
 MAX_ATTRIBUTES = 200
 MAX_ATTRIBUTE_LENGTH = 1_000
 MIN_YEAR, MAX_YEAR = 1900, 2200

@@ -55,6 +55,7 @@ class Prediction(_AboutReferral):
     predicted: ClassName | None = None
     received_at: Time | None = None
     revised_at: Time | None = None
+    urgency: tuple[ClassName, ...] | None = Field(default=None, max_length=MAX_CLASSES)
     calibration_cases: int | None = Field(default=None, ge=0, lt=2**31)
     text_cut: bool = False
     needs_manual_triage: str | None = None

@@ -1,0 +1,92 @@
+"""Gives every referral an answer, from whichever model is live."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from classifier.cases import Note
+from classifier.serving import Classifier
+from schemas import DeadLetter, InputError, Prediction, Referral, time_at
+from streams.registry import Registry
+from streams.topics import Record
+
+RELOAD_AFTER_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class Triage:
+    def __init__(self, registry: Registry, threads: int | None = None) -> None:
+        self._registry, self._threads = registry, threads
+        self._model: Classifier | None = None
+        self._why_no_model = "no model is live"
+        self._log_size: int | None = None
+        self._retry_at: float | None = None
+
+    def follow_registry(self) -> None:
+        """Switch to the live model. Batches call this first, so a switch falls between two."""
+        audit_log = self._registry.audit_log
+        size = audit_log.stat().st_size if audit_log.exists() else 0
+        retry = self._retry_at is not None and time.monotonic() >= self._retry_at
+        if size == self._log_size and not retry:
+            return
+        live = self._registry.ledger().live
+        self._log_size, self._retry_at = size, None
+        if self._model and self._model.manifest.version == live:
+            return
+        # The old model goes even if the new one is damaged: it may have been withdrawn as unsafe.
+        self._model, self._why_no_model = None, "no model is live"
+        if live is None:
+            log.info("no model is live, so every referral needs manual triage")
+            return
+        try:
+            self._model = Classifier.load(self._registry.folder(live), self._threads)
+            log.info("serving model %s", live)
+        except InputError as fault:
+            self._why_no_model = "the live model cannot be loaded"
+            self._retry_at = time.monotonic() + RELOAD_AFTER_SECONDS
+            log.error("every referral needs manual triage: %s", fault)
+
+    def answer(self, records: Sequence[Record]) -> tuple[list[Prediction], list[DeadLetter]]:
+        self.follow_registry()
+        referrals, dead_letters = [], []
+        for record in records:
+            try:
+                referrals.append((Referral.decode(record.value), time_at(record.time)))
+            except InputError as fault:
+                dead_letters.append(record.dead_letter(fault))
+        answers = iter(self._classify([r for r, _ in referrals if not r.cancelled]))
+        predictions = [
+            Prediction(
+                referral_id=referral.referral_id,
+                received_at=referral.received_at or recorded_at,
+                revised_at=recorded_at,
+                **({"cancelled": True} if referral.cancelled else next(answers)),
+            )
+            for referral, recorded_at in referrals
+        ]
+        return predictions, dead_letters
+
+    def _classify(self, referrals: list[Referral]) -> list[dict[str, Any]]:
+        """The fields of each prediction that come from the model."""
+        if self._model is None or not referrals:
+            return [{"needs_manual_triage": self._why_no_model}] * len(referrals)
+        manifest = self._model.manifest
+        classes = manifest.scale.classes
+        answers = self._model.predict([Note(r.text or "", r.attributes or {}) for r in referrals])
+        return [
+            {"model_version": manifest.version, "needs_manual_triage": refusal}
+            if refusal
+            else {
+                "model_version": manifest.version,
+                "probabilities": dict(zip(classes, row.tolist(), strict=True)),
+                "predicted": classes[row.argmax()],
+                "urgency": manifest.scale.urgency,
+                "calibration_cases": manifest.calibration_cases,
+                "text_cut": bool(cut),
+            }
+            for row, cut, refusal in zip(
+                answers.probabilities, answers.cut, answers.refusals, strict=True
+            )
+        ]

@@ -1,0 +1,154 @@
+"""One batch of the monitor, from records to published events. It knows no Kafka or Redis."""
+
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from schemas import DeadLetter, DriftEvent, InputError, Label, ModelEvent, Prediction
+from streams.monitoring.join import Join, Outcome
+from streams.monitoring.outcomes import Outcomes
+from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state import Cursor, State
+from streams.monitoring.store import Changes, Store
+from streams.monitoring.versions import Versions
+from streams.monitoring.watch import Moment, Watch
+from streams.topics import Outgoing, Partition, Record, Stretch, Topics
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Where every partition ended at one time. One that is read to there is read to that time."""
+
+    at: float
+    ends: Mapping[Partition, int]
+    # Partitions that have shrunk, with the stored offset that showed it: the topic was recreated.
+    shrunk: Mapping[Partition, int] = field(default_factory=dict)
+
+
+class Monitor:
+    def __init__(
+        self,
+        store: Store,
+        rules: MonitorRules,
+        topics: Topics,
+        publish: Callable[[Sequence[Outgoing]], None],
+    ) -> None:
+        self._store, self._rules, self._topics, self._publish = store, rules, topics, publish
+
+    def step(self, stretches: Sequence[Stretch], survey: Survey, now: float) -> bool:
+        """Apply the records exactly once. Return whether the queue has more to let out.
+
+        The order is what makes a crash harmless:
+        1. Read the state, and drop the records that its cursors have passed.
+        2. Compute. A crash here has changed nothing.
+        3. Write state, cursors and outbox at once, unless another monitor has; then start over.
+        4. Publish the outbox, and clear it. After a crash the next step sends the same bytes.
+        Only then may the caller acknowledge the records.
+        """
+        while True:
+            changes = _begin(self._store.state())
+            has_more = self._compute(changes, stretches, survey, now)
+            if self._store.commit(changes):
+                break
+        state = changes.state
+        if state.outbox:
+            self._publish(state.outbox)
+            state.outbox = []
+            self._store.commit(_begin(state))  # if refused, the other monitor has the outbox
+        return has_more
+
+    def _compute(
+        self, changes: Changes, stretches: Sequence[Stretch], survey: Survey, now: float
+    ) -> bool:
+        state, topics = changes.state, self._topics
+        versions = Versions(state, self._rules)
+        join = Join(self._store, changes, versions, self._rules, now)
+        dead_letters: list[DeadLetter] = []
+        events: list[DriftEvent] = []
+
+        kinds: dict[str, type[Prediction | Label | ModelEvent]]
+        kinds = {topics.predictions: Prediction, topics.labels: Label, topics.models: ModelEvent}
+        messages = []
+        for record in _take_new(state, stretches, survey, now):
+            try:
+                messages.append((kinds[record.topic].decode(record.value), record))
+            except InputError as fault:
+                dead_letters.append(record.dead_letter(fault))
+        join.load(m.referral_id for m, _ in messages if not isinstance(m, ModelEvent))
+        for message, record in messages:
+            try:
+                if isinstance(message, Prediction):
+                    join.add_prediction(message, record)
+                elif isinstance(message, Label):
+                    join.add_label(message, record)
+                else:
+                    events += versions.follow(message)
+            except InputError as fault:
+                dead_letters.append(record.dead_letter(fault))
+        dead_letters += join.unknown_labels(topics.labels)
+        events += filter(versions.record, self._judge(join.advance(), changes, versions, now))
+
+        state.counts.dead_letters += len(dead_letters)
+        state.outbox += [Outgoing.to(topics.dead_letters, letter) for letter in dead_letters]
+        state.outbox += [
+            Outgoing.to(topics.drift if event.scope == "incident" else topics.drift_signals, event)
+            for event in events
+        ]
+        return join.has_more
+
+    def _judge(
+        self, joined: list[Outcome], changes: Changes, versions: Versions, now: float
+    ) -> Iterator[DriftEvent]:
+        for name in dict.fromkeys(outcome.forecast.version for outcome in joined):
+            scale = versions.scale(name)
+            assert name
+            assert scale
+            own = [outcome for outcome in joined if outcome.forecast.version == name]
+            outcomes = Outcomes(
+                np.array([outcome.forecast.probabilities for outcome in own]),
+                np.array([outcome.label for outcome in own]),
+                np.array([outcome.received_at for outcome in own]),
+            )
+            watch = Watch(name, scale, self._rules, self._store.watch(name))
+            moments = [Moment(outcome.referral_id, now) for outcome in own]
+            yield from watch.judge(outcomes, moments.__getitem__)
+            changes.watches[name] = watch.snapshot()
+            for tally in (changes.state.counts, changes.state.versions[name]):
+                tally.judged += len(outcomes)
+                tally.errors += int(outcomes.wrong.sum())
+
+
+def _begin(state: State) -> Changes:
+    changes = Changes(state, read_at_revision=state.revision)
+    # Random, because a counter would repeat itself after Redis is restored from a backup.
+    state.revision = uuid.uuid4().hex
+    return changes
+
+
+def _take_new(
+    state: State, stretches: Sequence[Stretch], survey: Survey, now: float
+) -> list[Record]:
+    """Move the cursors on, and return the records that they passed over.
+
+    A stretch that starts beyond its cursor is left: those before it must be fetched first.
+    """
+    for partition in survey.ends:
+        cursor = state.cursors.setdefault(partition, Cursor())
+        if survey.shrunk.get(partition) == cursor.offset:
+            state.cursors[partition] = Cursor()
+    new: list[Record] = []
+    for stretch in stretches:
+        cursor = state.cursors.setdefault(stretch.partition, Cursor())
+        if stretch.start <= cursor.offset < stretch.end:
+            records = [record for record in stretch.records if record.offset >= cursor.offset]
+            new += records
+            cursor.offset = stretch.end
+            if records:
+                cursor.time = min(records[-1].time, now)
+    for partition, end in survey.ends.items():
+        cursor = state.cursors[partition]
+        if cursor.offset >= end:
+            cursor.time = max(cursor.time, survey.at)
+    return new

@@ -1,0 +1,100 @@
+"""How long a referral without a label may hold up those behind it."""
+
+import math
+from datetime import timedelta
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+HOUR = 3600.0
+DAY = 24 * HOUR
+SHORTEST_WAIT, LONGEST_WAIT = HOUR, 30 * DAY
+# The waits that can be learned; each is a tenth longer than the last.
+WAITS = np.geomspace(SHORTEST_WAIT, LONGEST_WAIT, 70)
+SHARE_TO_WAIT_FOR = 0.99
+# Delays fade by age and not by count, so that a busy week cannot erase a weekly export.
+DELAY_HALF_LIFE = 30 * DAY
+# Until then the slowest labels have not shown themselves, and the delays seen are too short.
+WARM_UP_HOURS = 14 * 24
+SHARE_TO_GIVE_UP_IN_WARM_UP = 0.95
+
+Times = NDArray[np.float64]
+
+
+class Turns(NamedTuple):
+    """For each referral that leaves the head of the queue, whether its label came in time."""
+
+    in_time: NDArray[np.bool_]
+
+    @property
+    def passed(self) -> int:
+        return len(self.in_time)
+
+
+class Patience(msgspec.Struct):
+    """Learns the labels' delays. All times are those at which messages were recorded."""
+
+    delays: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(WAITS))
+    faded_at: float = 0.0
+    # For each hour of the warm-up: the referrals predicted in it, and those of them labelled.
+    first_hour: int | None = None
+    predicted: dict[int, int] = {}
+    labelled: dict[int, int] = {}
+
+    def note_predictions(self, predicted_at: Times) -> None:
+        if len(predicted_at):
+            earliest = int(predicted_at.min() // HOUR)
+            if self.first_hour is None or earliest < self.first_hour:
+                self.first_hour = earliest
+            self._tally(self.predicted, predicted_at)
+
+    def note_labels(self, predicted_at: Times, labelled_at: Times) -> None:
+        if not len(predicted_at):
+            return
+        self._tally(self.labelled, predicted_at)
+        latest = max(self.faded_at, float(labelled_at.max()))
+        kept = 0.5 ** ((latest - self.faded_at) / DELAY_HALF_LIFE)
+        needed = np.searchsorted(WAITS[:-1], labelled_at - predicted_at)
+        seen = np.bincount(needed, minlength=len(WAITS))
+        self.delays = (kept * np.array(self.delays) + seen).tolist()
+        self.faded_at = latest
+
+    def wait(self, label_wait: timedelta | None, clock: float) -> float:
+        """The wait in seconds: `label_wait` if it is set. Infinite while it is too soon to say."""
+        if label_wait is not None:
+            return label_wait.total_seconds()
+        covered = np.cumsum(self.delays)
+        learned = LONGEST_WAIT
+        if covered[-1]:
+            learned = float(WAITS[np.searchsorted(covered, SHARE_TO_WAIT_FOR * covered[-1])])
+        if self.first_hour is not None and clock // HOUR >= self.first_hour + WARM_UP_HOURS:
+            return learned
+        as_old = [hour for hour in self.predicted if hour <= (clock - learned) // HOUR]
+        labelled = sum(self.labelled.get(hour, 0) for hour in as_old)
+        predicted = sum(self.predicted[hour] for hour in as_old)
+        return learned if labelled >= SHARE_TO_GIVE_UP_IN_WARM_UP * predicted else math.inf
+
+    def turns(
+        self, predicted_at: Times, labelled_at: Times, label_wait: timedelta | None, clock: float
+    ) -> Turns:
+        """Pass referrals, in queue order, up to the first that is still worth waiting for.
+
+        `labelled_at` is NaN where there is no label yet.
+        """
+        wait = self.wait(label_wait, clock)
+        labelled = ~np.isnan(labelled_at)
+        holds_up = ~labelled & (clock - predicted_at <= wait)
+        passed = int(holds_up.argmax()) if holds_up.any() else len(holds_up)
+        # A set wait is a deadline, so a backlog gives the result that a live stream would have.
+        # A learned one is an estimate, and a label that is here at its turn is always welcome.
+        in_time = labelled if label_wait is None else labelled_at - predicted_at <= wait
+        return Turns(in_time[:passed])
+
+    def _tally(self, by_hour: dict[int, int], predicted_at: Times) -> None:
+        assert self.first_hour is not None  # a prediction is noted before its label
+        hours = (predicted_at // HOUR).astype(np.int64)
+        early = hours[hours < self.first_hour + WARM_UP_HOURS]
+        for hour, count in zip(*np.unique(early, return_counts=True), strict=True):
+            by_hour[int(hour)] = by_hour.get(int(hour), 0) + int(count)

@@ -1,0 +1,101 @@
+"""The monitor's store in Redis. It holds ids, numbers and digests, and no patient text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import redis
+
+from schemas import InputError
+from streams.monitoring.entry import Entry
+from streams.monitoring.state import STATE_FORMAT, State
+from streams.monitoring.store import Changes, Place, decode_entry, decode_state, encode
+from streams.ordering import tie_break
+
+TIE_BREAK_BYTES = 8
+TIMEOUT_SECONDS = 10
+
+
+class RedisStore:
+    def __init__(self, url: str, prefix: str) -> None:
+        self._redis: Any = redis.Redis.from_url(
+            url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS
+        )
+        self._state = f"{prefix}:state"
+        self._entries = f"{prefix}:entries"
+        self._queue = f"{prefix}:queue"
+        self._expiry = f"{prefix}:expiry"
+        self._watches = f"{prefix}:watches"
+
+    def refuse_eviction(self) -> None:
+        """An evicted key would lose outcomes in silence."""
+        memory = self._redis.info("memory")
+        # The volatile-* policies evict only keys with a time to live, and ours have none.
+        if memory["maxmemory"] and memory["maxmemory_policy"].startswith("allkeys"):
+            raise InputError(
+                f"Redis may evict the monitor's keys ({memory['maxmemory_policy']}); "
+                "set its maxmemory-policy to noeviction"
+            )
+
+    def state(self) -> State:
+        stored_format, state = self._redis.hmget(self._state, ["format", "state"])
+        if state is None:
+            return State()
+        if int(stored_format) > STATE_FORMAT:
+            raise InputError("a newer Triagewatch wrote the state in Redis; upgrade this one")
+        return decode_state(state)
+
+    def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]:
+        stored = self._redis.hmget(self._entries, referral_ids) if referral_ids else []
+        return [decode_entry(entry) if entry else None for entry in stored]
+
+    def queue(self, start: int, count: int) -> list[Place]:
+        members = self._redis.zrange(self._queue, start, start + count - 1, withscores=True)
+        return [Place(score, member[TIE_BREAK_BYTES:].decode()) for member, score in members]
+
+    def expiring(self, now: float, count: int) -> list[str]:
+        due = self._redis.zrangebyscore(self._expiry, "-inf", f"({now}", start=0, num=count)
+        return [referral_id.decode() for referral_id in due]
+
+    def watch(self, version: str) -> bytes | None:
+        snapshot: bytes | None = self._redis.hget(self._watches, version)
+        return snapshot
+
+    def commit(self, changes: Changes) -> bool:
+        with self._redis.pipeline() as transaction:
+            try:
+                transaction.watch(self._state)
+                revision = transaction.hget(self._state, "revision") or b""
+                if revision.decode() != changes.read_at_revision:
+                    return False
+                transaction.multi()
+                self._write(transaction, changes)
+                transaction.execute()
+            except redis.WatchError:
+                return False
+        return True
+
+    def _write(self, transaction: Any, changes: Changes) -> None:
+        state, entries = changes.state, changes.entries
+        transaction.hset(
+            self._state,
+            mapping={"format": STATE_FORMAT, "revision": state.revision, "state": encode(state)},
+        )
+        if changes.watches:
+            transaction.hset(self._watches, mapping=changes.watches)
+        if entries:
+            transaction.hset(self._entries, mapping={id_: encode(e) for id_, e in entries.items()})
+        if changes.dequeued:
+            transaction.zrem(self._queue, *map(_member, changes.dequeued))
+        if changes.enqueued:
+            transaction.zadd(self._queue, {_member(p): p.received_at for p in changes.enqueued})
+            transaction.zrem(self._expiry, *(place.referral_id for place in changes.enqueued))
+        if resting := {id_: e.expires_at for id_, e in entries.items() if e.queued_at is None}:
+            transaction.zadd(self._expiry, resting)
+        if changes.expired:
+            transaction.hdel(self._entries, *changes.expired)
+            transaction.zrem(self._expiry, *changes.expired)
+
+
+def _member(place: Place) -> bytes:
+    """Redis orders members of one score by their bytes, so the tie-break goes first."""
+    return tie_break(place.referral_id).to_bytes(TIE_BREAK_BYTES) + place.referral_id.encode()

@@ -1,0 +1,70 @@
+"""The monitor's stored state, apart from its entries and detectors. Its size is bounded."""
+
+import msgspec
+
+from streams.monitoring.arrivals import Arrivals
+from streams.monitoring.patience import Patience
+from streams.topics import Outgoing, Partition
+
+STATE_FORMAT = 1
+
+
+class Counts(msgspec.Struct):
+    predictions: int = 0  # distinct referrals
+    labels: int = 0  # distinct referrals
+    judged: int = 0
+    errors: int = 0
+    waiting: int = 0
+    manual_triage: int = 0
+    cancelled: int = 0
+    passed_unlabelled: int = 0
+    late_labels: int = 0
+    unknown_labels: int = 0
+    changed_after_turn: int = 0
+    expired: int = 0
+    expired_unmatched: int = 0
+    dead_letters: int = 0
+
+
+class Cursor(msgspec.Struct, array_like=True):
+    """The next offset to apply, and the record time up to which the partition has been read."""
+
+    offset: int = 0
+    time: float = 0.0
+
+
+class Version(msgspec.Struct):
+    """One model that the monitor has heard of."""
+
+    classes: tuple[str, ...] = ()
+    urgency: tuple[str, ...] | None = None
+    judged: int = 0
+    errors: int = 0
+    retired: bool = False
+    # The event that opened each open incident, as JSON, by incident id.
+    incidents: dict[str, bytes] = {}
+
+
+class HeldUp(msgspec.Struct, frozen=True):
+    """The unlabelled referral at the head of the queue."""
+
+    referral_id: str
+    predicted_at: float
+    until: float | None  # None while the labels' delays are still being learned
+
+
+class State(msgspec.Struct):
+    revision: str = ""
+    cursors: dict[Partition, Cursor] = {}
+    counts: Counts = msgspec.field(default_factory=Counts)
+    patience: Patience = msgspec.field(default_factory=Patience)
+    arrivals: Arrivals = msgspec.field(default_factory=Arrivals)
+    versions: dict[str, Version] = {}
+    last_model_step: float = 0.0
+    held_up: HeldUp | None = None
+    outbox: list[Outgoing] = []
+
+    @property
+    def clock(self) -> float:
+        """The time up to which every partition has been read."""
+        return min((cursor.time for cursor in self.cursors.values()), default=0.0)

@@ -1,0 +1,82 @@
+"""The models that the monitor has heard of: their classes, and which still serve."""
+
+from collections.abc import Iterator
+
+from schemas import DriftEvent, InputError, ModelEvent, Prediction, Scale
+from schemas.limits import MAX_MODEL_VERSIONS
+from streams.monitoring.ids import stable_id
+from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state import State, Version
+
+
+class Versions:
+    def __init__(self, state: State, rules: MonitorRules) -> None:
+        self._state, self._rules = state, rules
+        self._scales: dict[str, Scale] = {}
+
+    def scale(self, name: str | None) -> Scale | None:
+        """None for a version that has given no probabilities."""
+        if name is None:
+            return None
+        if name not in self._scales:
+            version = self._state.versions.get(name)
+            if version is None or not version.classes:
+                return None
+            self._scales[name] = self._rules.scale_for(version.classes, version.urgency)
+        return self._scales[name]
+
+    def probabilities_of(self, prediction: Prediction) -> list[float] | None:
+        """Put them in the order of their version's classes, which its first prediction sets."""
+        named = prediction.probabilities
+        if named is None or prediction.model_version is None:
+            return None
+        version = self._version(prediction.model_version)
+        if not version.classes:
+            version.classes, version.urgency = tuple(sorted(named)), prediction.urgency
+        if named.keys() - version.classes:
+            raise InputError(
+                "probabilities: they name a class that this model_version did not have before"
+            )
+        return [named.get(name, 0.0) for name in version.classes]
+
+    def record(self, event: DriftEvent) -> bool:
+        """Keep track of open incidents, and say whether the event is to be published."""
+        version = self._state.versions[event.model_version]
+        if event.scope == "incident" and event.incident_id:
+            if event.level == "drift":
+                version.incidents[event.incident_id] = event.encode()
+            elif event.level == "resolved":
+                version.incidents.pop(event.incident_id, None)
+        return not version.retired
+
+    def follow(self, step: ModelEvent) -> Iterator[DriftEvent]:
+        """Close the incidents of a model that is replaced, and reopen those of one that is back."""
+        takes_over = step.action in ("promoted", "rolled_back")
+        if not takes_over or step.at.timestamp() <= self._state.last_model_step:
+            return
+        old = self._version(step.replaces) if step.replaces else None
+        new = self._version(step.model_version)
+        self._state.last_model_step = step.at.timestamp()
+        if old and not old.retired:
+            old.retired = True
+            summary = f"Model {step.model_version} has taken over from {step.replaces}."
+            yield from _restate(old, step, level="resolved", summary=summary)
+        if new.retired:
+            new.retired = False
+            yield from _restate(new, step)
+
+    def _version(self, name: str) -> Version:
+        versions = self._state.versions
+        if name not in versions:
+            if len(versions) >= MAX_MODEL_VERSIONS:
+                raise InputError(f"model_version: the limit is {MAX_MODEL_VERSIONS} versions")
+            versions[name] = Version()
+        return versions[name]
+
+
+def _restate(version: Version, step: ModelEvent, **changes: str) -> Iterator[DriftEvent]:
+    for incident_id, opening in version.incidents.items():
+        event_id = stable_id(incident_id, step.event_id)
+        yield DriftEvent.decode(opening).model_copy(
+            update={"event_id": event_id, "raised_at": step.at, **changes}
+        )

@@ -1,0 +1,45 @@
+"""Reads partitions at chosen offsets, outside any consumer group."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+from kafka import TopicPartition
+
+from streams.broker import CONNECT_TIMEOUT_MS, Broker, partitions_of, poll
+from streams.topics import Partition, Stretch
+
+READ_TIMEOUT_MS = 500
+
+log = logging.getLogger(__name__)
+
+
+class PartitionReader:
+    def __init__(self, broker: Broker, topics: Sequence[str]) -> None:
+        self._consumer, self._topics = broker.consumer(), topics
+
+    def ends(self) -> dict[Partition, int]:
+        partitions = partitions_of(self._consumer, self._topics)
+        ends = self._consumer.end_offsets(partitions, CONNECT_TIMEOUT_MS)
+        return {Partition(*partition): end for partition, end in ends.items()}
+
+    def read(self, starts: Mapping[Partition, int], limit: int) -> list[Stretch]:
+        """Read on from each start. A stretch is empty where nothing came in time."""
+        consumer = self._consumer
+        wanted = {TopicPartition(*partition): start for partition, start in starts.items()}
+        if consumer.assignment() != wanted.keys():
+            consumer.assign(list(wanted))
+        for partition, first in consumer.beginning_offsets(list(wanted), CONNECT_TIMEOUT_MS).items():
+            start = wanted[partition]
+            if first > start:
+                log.warning("Kafka no longer has offsets %d to %d of %s", start, first - 1, partition)
+            consumer.seek(partition, max(first, start))
+        records = poll(consumer, limit, READ_TIMEOUT_MS)
+        return [
+            Stretch(
+                Partition(*partition),
+                start,
+                consumer.position(partition, CONNECT_TIMEOUT_MS) or start,
+                [record for record in records if (record.topic, record.partition) == partition],
+            )
+            for partition, start in wanted.items()
+        ]

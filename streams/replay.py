@@ -1,0 +1,115 @@
+"""The live loop in one process: the same logic, with lists for topics and a clock of its own."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from classifier.cases import Progress
+from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
+from streams.announcer import announce_steps
+from streams.inference.triage import Triage
+from streams.monitoring.arrivals import SETTLE_SECONDS
+from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state import Counts
+from streams.monitoring.store import MemoryStore
+from streams.registry import Registry
+from streams.retraining.attempt import attempt
+from streams.retraining.retrainer import Retrainer
+from streams.retraining.rules import RetrainingRules
+from streams.topics import Outgoing, Partition, Record, Topics, stretches_of
+
+# Messages between two looks at the registry: a new model waits for 25 referrals or so.
+BATCH_SIZE = 50
+TOPICS = Topics.under("replay")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A message from the EHR, and when it is sent."""
+
+    at: float
+    message: Referral | Label
+
+
+class Replay:
+    """With `retraining`, training takes no time on this clock: the stream waits for it."""
+
+    def __init__(
+        self, home: Path, model: Path, monitoring: MonitorRules, retraining: RetrainingRules | None
+    ) -> None:
+        self.registry = Registry(home)
+        self.registry.add(model, by="replay")
+        self._retraining = retraining
+        self._retrainer = retraining and Retrainer(self.registry, TOPICS, retraining)
+        self._triage = Triage(self.registry, retraining and retraining.threads)
+        self._store = MemoryStore()
+        self._monitor = Monitor(self._store, monitoring, TOPICS, self._publish)
+        self._ends: Counter[Partition] = Counter()
+        self._unread: list[Record] = []
+        self._now = 0.0
+
+    @property
+    def counts(self) -> Counts:
+        return self._store.state().counts
+
+    def run(
+        self, deliveries: Sequence[Delivery], progress: Progress | None = None
+    ) -> Iterator[Prediction | DriftEvent | ModelEvent]:
+        """Yield what the services would publish, in order."""
+        in_order = sorted(deliveries, key=lambda delivery: delivery.at)
+        for start in range(0, len(in_order), BATCH_SIZE):
+            batch = in_order[start : start + BATCH_SIZE]
+            yield from self._deliver(batch)
+            yield from self._monitor_and_retrain(progress)
+            if progress:
+                progress("Replaying", start + len(batch), len(in_order))
+        self._now += 2 * SETTLE_SECONDS
+        yield from self._monitor_and_retrain(progress)
+        yield from self._monitor_and_retrain(None)  # lets the monitor hear of a last promotion
+        if self._retrainer:
+            self._retrainer.close()
+
+    def _deliver(self, batch: Sequence[Delivery]) -> Iterator[Prediction]:
+        referrals = []
+        for delivery in batch:
+            is_referral = isinstance(delivery.message, Referral)
+            topic = TOPICS.referrals if is_referral else TOPICS.labels
+            record = self._append(topic, delivery.message.encode(), delivery.at)
+            if is_referral:
+                referrals.append(record)
+        predictions, _ = self._triage.answer(referrals)
+        for prediction, record in zip(predictions, referrals, strict=True):
+            self._append(TOPICS.predictions, prediction.encode(), record.time)
+        self._now = batch[-1].at
+        yield from predictions
+
+    def _monitor_and_retrain(self, progress: Progress | None) -> Iterator[DriftEvent | ModelEvent]:
+        announce_steps(self.registry, TOPICS.models, self._publish)
+        watched = (TOPICS.predictions, TOPICS.labels, TOPICS.models)
+        ends = {p: end for p, end in self._ends.items() if p.topic in watched}
+        stretches = stretches_of([record for record in self._unread if record.topic in watched])
+        while self._monitor.step(stretches, Survey(self._now, ends), self._now):
+            pass
+        records, self._unread = self._unread, []
+        for record in records:
+            if record.topic == TOPICS.models:
+                yield ModelEvent.decode(record.value)
+            elif record.topic in (TOPICS.drift, TOPICS.drift_signals):
+                yield DriftEvent.decode(record.value)
+        if self._retrainer and self._retraining:
+            archived = (TOPICS.referrals, TOPICS.labels, TOPICS.drift)
+            self._retrainer.consume([r for r in records if r.topic in archived], self._now)
+            if self._retrainer.is_due():
+                attempt(self.registry, self._retraining, progress)
+
+    def _publish(self, messages: Sequence[Outgoing]) -> None:
+        for message in messages:
+            self._append(message.topic, message.value, self._now)
+
+    def _append(self, topic: str, value: bytes, at: float) -> Record:
+        record = Record(topic, 0, self._ends[Partition(topic, 0)], at, value)
+        self._ends[Partition(topic, 0)] += 1
+        self._unread.append(record)
+        return record

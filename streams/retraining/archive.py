@@ -1,0 +1,129 @@
+"""Referrals and their labels: the only place outside Kafka where patient text rests."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from classifier.cases import Case, Note
+from schemas import InputError, Label, Referral
+from streams.ordering import revision_to_judge, tie_break
+
+ARCHIVE_FORMAT = 1
+LOCK_TIMEOUT_SECONDS = 60
+
+_TABLES = f"""
+CREATE TABLE IF NOT EXISTS revisions (
+    referral_id TEXT, revised_at REAL, cancelled INTEGER, received_at REAL NOT NULL,
+    text TEXT, attributes TEXT, stored_at REAL NOT NULL,
+    PRIMARY KEY (referral_id, revised_at, cancelled)
+);
+CREATE INDEX IF NOT EXISTS revisions_by_receipt ON revisions (received_at);
+CREATE INDEX IF NOT EXISTS revisions_by_age ON revisions (stored_at);
+CREATE TABLE IF NOT EXISTS labels (
+    referral_id TEXT, labelled_at REAL, recorded_at REAL, label TEXT, stored_at REAL NOT NULL,
+    PRIMARY KEY (referral_id, labelled_at, recorded_at)
+);
+CREATE INDEX IF NOT EXISTS labels_by_age ON labels (stored_at);
+PRAGMA user_version = {ARCHIVE_FORMAT};
+"""
+_REVISIONS_SINCE = """
+SELECT referral_id, revised_at, cancelled, received_at, text, attributes FROM revisions
+WHERE referral_id IN (SELECT referral_id FROM revisions WHERE received_at >= ?)
+ORDER BY referral_id, revised_at, cancelled
+"""
+_LABELS_OF = """
+SELECT labelled_at, label FROM labels WHERE referral_id = ? ORDER BY labelled_at, recorded_at
+"""
+
+
+@dataclass(frozen=True)
+class ArchivedCase:
+    referral_id: str
+    received_at: float
+    case: Case
+
+    @property
+    def place(self) -> tuple[float, int]:
+        """Sorts cases in the order in which the monitor judges them."""
+        return self.received_at, tie_break(self.referral_id)
+
+
+class Archive:
+    """Keeps every revision and label, so that the order of their arrival changes nothing."""
+
+    def __init__(self, home: Path) -> None:
+        home.mkdir(parents=True, exist_ok=True)
+        path = home / "cases.sqlite"
+        if not path.exists():
+            path.touch(mode=0o600)  # SQLite gives its journal the same permissions
+        self._db = sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS)
+        if self._db.execute("PRAGMA user_version").fetchone()[0] > ARCHIVE_FORMAT:
+            raise InputError(f"a newer Triagewatch wrote {path}; upgrade this one")
+        self._db.executescript(f"PRAGMA secure_delete = ON; {_TABLES}")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def store(self, messages: Iterable[tuple[Referral | Label, float]], now: float) -> None:
+        """Keep messages, each with the time of its record. Storing one again changes nothing."""
+        with self._db:
+            for message, recorded_at in messages:
+                if isinstance(message, Referral):
+                    self._store_referral(message, recorded_at, now)
+                else:
+                    self._store_label(message, recorded_at, now)
+
+    def forget(self, stored_before: float) -> None:
+        with self._db:
+            for table in ("revisions", "labels"):
+                self._db.execute(f"DELETE FROM {table} WHERE stored_at < ?", [stored_before])
+
+    def received_at(self, referral_id: str) -> float | None:
+        query = "SELECT min(received_at) FROM revisions WHERE referral_id = ?"
+        earliest: float | None = self._db.execute(query, [referral_id]).fetchone()[0]
+        return earliest
+
+    def cases_since(self, onset: float) -> list[ArchivedCase]:
+        """The labelled referrals received from `onset` on, as the clinician saw them."""
+        cases = []
+        rows = self._db.execute(_REVISIONS_SINCE, [onset]).fetchall()
+        for referral_id, group in groupby(rows, key=itemgetter(0)):
+            _, revised, cancelled, received, texts, attributes = zip(*group, strict=True)
+            labels = self._db.execute(_LABELS_OF, [referral_id]).fetchall()
+            if cancelled[-1] or not labels or labels[-1][1] is None:
+                continue
+            live = [row for row, is_cancelled in enumerate(cancelled) if not is_cancelled]
+            first_labelled_at = next(at for at, label in labels if label is not None)
+            row = revised.index(revision_to_judge([revised[r] for r in live], first_labelled_at))
+            received_at = min(received[r] for r in live)
+            if received_at >= onset and texts[row].strip():
+                note = Note(texts[row], json.loads(attributes[row]))
+                cases.append(ArchivedCase(referral_id, received_at, Case(note, labels[-1][1])))
+        return sorted(cases, key=lambda case: case.place)
+
+    def _store_referral(self, referral: Referral, recorded_at: float, now: float) -> None:
+        self._db.execute(
+            "INSERT OR IGNORE INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (
+                referral.referral_id,
+                recorded_at,
+                referral.cancelled,
+                referral.received_at.timestamp() if referral.received_at else recorded_at,
+                "" if referral.cancelled else referral.text or "",
+                json.dumps(referral.attributes or {}),
+                now,
+            ),
+        )
+
+    def _store_label(self, label: Label, recorded_at: float, now: float) -> None:
+        labelled_at = label.labelled_at.timestamp() if label.labelled_at else recorded_at
+        # A correction within the same millisecond comes later in its partition, and so wins.
+        self._db.execute(
+            "INSERT INTO labels VALUES (?, ?, ?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET label = excluded.label",
+            (label.referral_id, labelled_at, recorded_at, label.label, now),
+        )

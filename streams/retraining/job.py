@@ -1,0 +1,55 @@
+"""The one retraining job, kept in a file so that it survives a restart and `status` can read it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from schemas import InputError
+from schemas.errors import explain
+
+
+class Job(BaseModel):
+    incident_id: str
+    onset: float
+    alarm_referral_id: str | None
+    state: Literal["waiting for labels", "training", "failed", "finished"] = "waiting for labels"
+    cases: int = 0
+    cases_needed: int
+    refusals_in_a_row: int = 0
+    failure: str | None = None
+
+
+class Worklist(BaseModel):
+    format: Literal[1] = 1
+    job: Job | None = None
+    # However often an incident's event is delivered, it starts one job.
+    incidents_seen: list[str] = []
+
+
+class JobFile:
+    def __init__(self, home: Path) -> None:
+        self._path = home / "retraining.json"
+
+    def read(self) -> Worklist:
+        if not self._path.exists():
+            return Worklist()
+        try:
+            return Worklist.model_validate_json(self._path.read_bytes())
+        except ValidationError as error:
+            raise InputError(f"{self._path}: {explain(error)}") from None
+
+    @contextmanager
+    def changing(self) -> Iterator[Worklist]:
+        """The worker and its training process both write here."""
+        with FileLock(self._path.with_suffix(".lock")):
+            before = self.read()
+            worklist = before.model_copy(deep=True)
+            yield worklist
+            if worklist != before:
+                draft = self._path.with_suffix(".draft")
+                draft.write_text(worklist.model_dump_json(indent=2))
+                draft.replace(self._path)

@@ -1,0 +1,94 @@
+"""The retraining worker's shell: a kafka-python consumer, and a process that trains."""
+
+import logging
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+
+from filelock import FileLock, Timeout
+from kafka.errors import CommitFailedError
+
+from schemas import InputError
+from streams.announcer import announce_steps
+from streams.broker import Broker, Publisher, poll
+from streams.heartbeat import Heartbeat
+from streams.outages import outlast_outages
+from streams.registry import Registry
+from streams.retraining.retrainer import Retrainer
+from streams.retraining.rules import RetrainingRules
+from streams.topics import Outgoing, Record
+
+BATCH_SIZE = 2000
+POLL_MS = 500
+REVIEW_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class RetrainingService:
+    def __init__(self, broker: Broker, registry: Registry, rules: RetrainingRules) -> None:
+        self._topics, self._registry, self._rules = broker.topics, registry, rules
+        self._publish = Publisher(broker).publish
+        self._consumer = broker.consumer("retrain")
+        self._consumer.subscribe([self._topics.referrals, self._topics.labels, self._topics.drift])
+        self._retrainer = Retrainer(registry, self._topics, rules)
+        self._training: subprocess.Popen[bytes] | None = None
+        self._reviewed_at = 0.0
+
+    def work(self) -> None:
+        records = outlast_outages(poll, self._consumer, BATCH_SIZE, POLL_MS)
+        if records:
+            outlast_outages(self._handle, records)
+        # In a backlog the archive lacks cases that Kafka has, so training waits for its end.
+        if len(records) < BATCH_SIZE and time.monotonic() - self._reviewed_at >= REVIEW_SECONDS:
+            self._reviewed_at = time.monotonic()
+            self._review()
+
+    def close(self) -> None:
+        if self._training:
+            self._training.terminate()  # the job says "training", so the next worker resumes it
+        self._consumer.close(timeout_ms=2000)
+
+    def _handle(self, records: list[Record]) -> None:
+        # Inference and the monitor read the same records and report those that are unusable.
+        dead_letters = self._retrainer.consume(records, time.time())
+        own = [letter for letter in dead_letters if letter.topic == self._topics.drift]
+        self._publish([Outgoing.to(self._topics.dead_letters, letter) for letter in own])
+        with suppress(CommitFailedError):  # the records come again, which changes nothing
+            self._consumer.commit()
+
+    def _review(self) -> None:
+        outlast_outages(announce_steps, self._registry, self._topics.models, self._publish)
+        if self._training:
+            status = self._training.poll()
+            if status is None:
+                return
+            if status:
+                self._retrainer.fail(f"the training process ended with status {status}")
+            self._training = None
+        if self._retrainer.is_due():
+            log.info("training a candidate")
+            # A process of its own gives its memory back, and cannot stall consumption.
+            command = [sys.executable, "-P", "-m", "streams.retraining.training_process"]
+            arguments = [str(self._registry.home), self._rules.model_dump_json()]
+            self._training = subprocess.Popen([*command, *arguments])
+
+
+def run_retraining(
+    broker: Broker, registry: Registry, rules: RetrainingRules, heartbeat: Heartbeat
+) -> None:
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    try:
+        only_worker = FileLock(registry.home / "worker.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another retraining worker is using {registry.home}") from None
+    with only_worker, closing(outlast_outages(RetrainingService, broker, registry, rules)) as service:
+        while not stopping.is_set():
+            service.work()
+            heartbeat.beat()
+    heartbeat.stop()

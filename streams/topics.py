@@ -1,0 +1,85 @@
+"""Topic names, and the records that travel on them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from schemas import DeadLetter, Message
+
+
+class Topics(NamedTuple):
+    referrals: str
+    predictions: str
+    labels: str
+    drift: str
+    drift_signals: str
+    models: str
+    dead_letters: str
+
+    @classmethod
+    def under(cls, prefix: str) -> "Topics":
+        return cls(*(f"{prefix}.{name.replace('_', '-')}" for name in cls._fields))
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+class Outgoing(NamedTuple):
+    """A message ready to publish."""
+
+    topic: str
+    key: str
+    value: bytes
+
+    @classmethod
+    def to(cls, topic: str, message: Message) -> "Outgoing":
+        return cls(topic, message.key, message.encode())
+
+    def __repr__(self) -> str:
+        return f"Outgoing({self.topic})"
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A message as it was consumed. `time` is Kafka's, in Unix seconds."""
+
+    topic: str
+    partition: int
+    offset: int
+    time: float
+    value: bytes = field(repr=False)
+
+    def dead_letter(self, reason: object) -> DeadLetter:
+        return DeadLetter(
+            topic=self.topic, partition=self.partition, offset=self.offset, reason=str(reason)
+        )
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Every record of a partition from `start` up to `end`.
+
+    There may be fewer records than offsets: transactions and retention leave holes.
+    """
+
+    partition: Partition
+    start: int
+    end: int
+    records: list[Record]
+
+
+def stretches_of(records: list[Record]) -> list[Stretch]:
+    """Group records into unbroken runs of offsets."""
+    runs: dict[tuple[str, int], list[list[Record]]] = {}
+    for record in records:
+        of_partition = runs.setdefault((record.topic, record.partition), [])
+        if of_partition and of_partition[-1][-1].offset + 1 == record.offset:
+            of_partition[-1].append(record)
+        else:
+            of_partition.append([record])
+    return [
+        Stretch(Partition(*partition), run[0].offset, run[-1].offset + 1, run)
+        for partition, of_partition in runs.items()
+        for run in of_partition
+    ]

@@ -1,0 +1,122 @@
+"""Settings, from `triagewatch.toml` in the working folder, overridden by the environment."""
+
+import tomllib
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
+)
+
+from schemas.errors import InputError, explain
+from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
+from streams.retraining.rules import RetrainingRules
+
+SETTINGS_FILE = "triagewatch.toml"
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
+Duration = Annotated[timedelta, Field(ge=timedelta(0))]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="TRIAGEWATCH_",
+        env_ignore_empty=True,
+        toml_file=SETTINGS_FILE,
+        coerce_numbers_to_str=True,
+    )
+
+    kafka: str = "127.0.0.1:9092"
+    redis: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
+    home: Path = Path("triagewatch-data")
+    prefix: str = Field(default="triage", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    urgency: Names = ()
+    label_wait: Duration | None = None
+    alarm_detectors: Names = Field(default=MonitorRules.alarm_detectors, min_length=1)
+    join_retention: Duration = MonitorRules.retention
+    archive_retention: Duration = RetrainingRules().retention
+    promotion: Literal["manual", "auto"] = "manual"
+    threads: int | None = Field(default=None, ge=1)
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    @field_validator("label_wait", mode="before")
+    @classmethod
+    def _auto_is_unset(cls, value: object) -> object:
+        return None if value == "auto" else value
+
+    @field_validator("alarm_detectors")
+    @classmethod
+    def _detectors_exist(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        names = tuple(name.lower().replace("-", "_") for name in names)
+        if not set(names) <= set(DETECTOR_NAMES):
+            raise ValueError(f"choose among {', '.join(DETECTOR_NAMES)}")
+        return names
+
+    @field_validator("redis")
+    @classmethod
+    def _is_redis_url(cls, url: SecretStr) -> SecretStr:
+        if not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("it must start with redis://, rediss:// or unix://")
+        return url
+
+    @model_validator(mode="after")
+    def _wait_is_within_retention(self) -> Self:
+        if self.label_wait and self.label_wait > self.join_retention:
+            raise ValueError("label_wait is longer than join_retention")
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+    @property
+    def monitor_rules(self) -> MonitorRules:
+        return MonitorRules(
+            self.alarm_detectors, self.label_wait, self.join_retention, self.urgency
+        )
+
+    @property
+    def retraining_rules(self) -> RetrainingRules:
+        return RetrainingRules(
+            auto_promote=self.promotion == "auto",
+            retention=self.archive_retention,
+            urgency=self.urgency,
+            threads=self.threads,
+        )
+
+
+def load_settings(**options: object) -> Settings:
+    """A command's `options` override everything, where they were given."""
+    try:
+        return Settings(**{name: value for name, value in options.items() if value})
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{SETTINGS_FILE}: {error}") from None
+    except ValidationError as error:
+        raise InputError(f"setting {explain(error)}") from None
