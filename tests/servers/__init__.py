@@ -1,0 +1,10 @@
+"""Real Kafka and Redis servers: in containers where Docker runs, and otherwise as processes.
+
+Set TRIAGEWATCH_TEST_SERVERS=local to use processes even where Docker runs.
+"""
+
+from tests.servers.errors import ServerError, UnavailableError
+from tests.servers.kafka_server import KafkaServer
+from tests.servers.redis_server import RedisServer
+
+__all__ = ["KafkaServer", "RedisServer", "ServerError", "UnavailableError"]
