@@ -1,0 +1,46 @@
+# The interpreter that makes .venv. Another one: make demo PYTHON=python3.12
+PYTHON ?= python3
+BIN := .venv/bin
+
+# uv does not read pip's settings, so pass on an index that pip has been given.
+PIP_INDEX = $${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}
+INSTALL = index="$${UV_DEFAULT_INDEX:-$${UV_INDEX_URL:-$(PIP_INDEX)}}"; \
+	$(BIN)/uv pip install --python $(BIN)/python $${index:+--default-index "$$index"}
+
+.PHONY: install demo test lint services services-stop
+.NOTPARALLEL:
+
+install: .venv/installed-model
+
+demo: .venv/installed-model
+	@$(BIN)/triagewatch demo
+
+test: .venv/installed-model .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-model .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+services: .venv/installed-dev
+	@$(BIN)/python -m tests.servers start
+
+# Installs nothing, so that it works offline.
+services-stop:
+	@if [ -d .services ]; then $(BIN)/python -m tests.servers stop; fi
+
+# One stamp an extra of pyproject.toml, so that `make services` does not wait for torch.
+.venv/installed-%: pyproject.toml | $(BIN)/uv
+	@echo "Installing Triagewatch with its $* extra into .venv" >&2
+	@$(INSTALL) --editable ".[$*]"
+	@touch $@
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "Triagewatch needs Python 3.11 or later, and $(PYTHON) is older or missing." >&2; \
+		echo "Install one and name it: make $(MAKECMDGOALS) PYTHON=python3.11" >&2; \
+		exit 1; }
+	@$(PYTHON) -m venv .venv >&2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv >&2
