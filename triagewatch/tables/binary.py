@@ -1,6 +1,7 @@
 """Reads Parquet files and Excel workbooks."""
 
 from collections.abc import Callable, Iterator
+from gzip import GzipFile
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +27,9 @@ def binary_reader(path: Path) -> Callable[[Path], Iterator[Table]] | None:
 def _read_parquet(path: Path) -> Iterator[Table]:
     with open_bytes(path) as file:
         try:
-            # Given a descriptor, Polars would read a gzip file's bytes as they are on disk.
-            scan = pl.scan_parquet(file.read()).fill_nan(None).cast(pl.String)
+            # Polars reads from the descriptor, where gzip's bytes are still packed.
+            content = file.read() if isinstance(file, GzipFile) else file
+            scan = pl.scan_parquet(content).fill_nan(None).cast(pl.String)
             header = Header(name_of(path), tuple(map(tidy, scan.collect_schema().names())))
             yield Table.of_rows(header, [], [])
             done = 0
@@ -52,6 +54,7 @@ def _read_excel(path: Path) -> Iterator[Table]:
                 f"{name_of(path)} is a zip archive, or a workbook that is damaged or has a "
                 "password; export the table as CSV"
             ) from None
-    header = Header.among(sheet.head(OPENING_ROWS).fill_null("").rows(), name_of(path))
+    opening = sheet.head(OPENING_ROWS).fill_null("").rows()
+    header = Header.among(opening, f"the first sheet of {name_of(path)}")
     frame = sheet[header.row :, : len(header.names)]
     yield Table.of_frame(header, frame, np.arange(len(sheet))[header.row :] + 1)

@@ -107,7 +107,7 @@ def _parse(block: str, rest: IO[str], layout: _Layout, line: int) -> tuple[pl.Da
             if not named <= len(cells) <= layout.width or "".join(cells[named:]).strip():
                 if "".join(cells).strip():
                     raise InputError(
-                        f"{source}: line {line + done} has {len(cells)} cells but the header on "
+                        f"{source}: line {line + done} has {len(cells)} cell(s) but the header on "
                         f"line {layout.header_lines} names {named}; name every column, and put "
                         "quotes around text that holds a separator or a line break"
                     )

@@ -20,14 +20,14 @@ _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def is_json_lines(path: Path) -> bool:
-    """Whether the file starts with a JSON object, whatever its name."""
+    """Whether the file starts with a JSON object, or its name says that it should."""
     if binary_reader(path):
         return False
     with open_text(path) as text:
         start = "".join(text.read(4096).split())
     if start.startswith("[{"):
         raise InputError(f"{name_of(path)} is a JSON array; write one object a line instead")
-    return start.startswith("{")
+    return start.startswith("{") or path.name.lower().endswith((".jsonl", ".ndjson"))
 
 
 def read_json_lines(path: Path) -> Iterator[Table]:

@@ -1,10 +1,12 @@
 """Reads a table in any format, whole or in batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from schemas import InputError
 from triagewatch.tables.binary import binary_reader
 from triagewatch.tables.delimited import read_delimited
+from triagewatch.tables.header import fold
 from triagewatch.tables.json_lines import is_json_lines, read_json_lines
 from triagewatch.tables.table import Table
 
@@ -33,4 +35,16 @@ def read_batches(path: Path, rows: int) -> Iterator[Table]:
 def _blocks(path: Path) -> Iterator[Table]:
     """At least one table, in whatever sizes suit the format."""
     read = binary_reader(path) or (read_json_lines if is_json_lines(path) else read_delimited)
-    return read(path)
+    last = None
+    for block in read(path):
+        yield block
+        last = block if len(block) else last
+    if last is not None and _is_totals(last.frame.row(-1)):
+        raise InputError(
+            f"{last.header.source}: row {last.row_numbers[-1]} holds totals, not a referral; "
+            "delete it"
+        )
+
+
+def _is_totals(row: Sequence[str | None]) -> bool:
+    return fold(row[0] or "").rstrip("s:") in ("total", "grandtotal") and not all(row)

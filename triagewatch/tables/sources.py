@@ -20,10 +20,10 @@ from schemas import InputError
 STANDARD_STREAM = Path("-")
 GZIP_SIGNATURE = b"\x1f\x8b"
 SAMPLE_BYTES = 65_536
-# Given every code page, the detector reads one accent in English notes as Baltic or Mac text.
+# Given every code page, the detector reads one accent in English notes as Baltic or Cyrillic.
 ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
+    *("cp1252", "cp932", "cp949", "gb18030"),
 )
 
 

@@ -90,9 +90,11 @@ class Table:
         return f'row {self.row_numbers[row_index]}, column "{column}"'
 
     def cells(self, column: str) -> pl.Series:
-        """Trimmed, null where empty, and with one encoding of each accented letter."""
+        """Trimmed, null where empty, with plain spaces and one encoding of each accent."""
         cells = self._trimmed(column)
-        return cells if cells.str.contains(r"^[\x00-\x7f]*$").all() else cells.str.normalize("NFC")
+        if cells.str.contains(r"[^[:ascii:]]").any():
+            return cells.str.normalize("NFC").str.replace_all("[\xa0\u202f]", " ")
+        return cells
 
     def texts(self, columns: Sequence[str]) -> list[str]:
         """The columns' cells, joined by a space."""

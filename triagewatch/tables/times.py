@@ -16,7 +16,7 @@ DateOrder = Literal["day-first", "month-first"]
 
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _DAY_AND_MONTH = r"^(?:\p{L}+,? +)?([0-9]{1,2})[-/. ]+([0-9]{1,2})[-/. ]+[0-9]{2}"
-_DATE_AND_CLOCK = r"^(.*?[0-9])(?:[ T,]+([0-9]{1,2}:[0-9]{2}(?::[0-9.,]+)?[^/]{0,10}))?$"
+_DATE_AND_CLOCK = r"^(.*?[0-9])[ T,]+([0-9]{1,2}:[0-9:.,]+[A-Za-z ]*(?:[+-][0-9:]+)?)$"
 # A column of bare numbers: their pattern, the seconds in a unit, and the number for 1970.
 _COUNTS = (
     (r"^1[0-9]{9}(\.[0-9]+)?$", 1, 0),  # Unix seconds, 2001 to 2033
@@ -52,7 +52,8 @@ def to_times(cells: pl.Series, order: DateOrder | None) -> tuple[pl.Series, Date
 
 def _iso_times(cells: pl.Series) -> pl.Series:
     """The fast way. Polars takes its format from the first cell, and leaves others null."""
-    iso = cells.set(~cells.str.contains(_ISO).fill_null(False), None)
+    others = ~cells.str.contains(_ISO).fill_null(True)
+    iso = cells.set(others, None) if others.any() else cells
     try:
         times = iso.str.to_datetime(time_unit="us", time_zone="UTC", strict=False, cache=False)
     except pl.exceptions.PolarsError:
