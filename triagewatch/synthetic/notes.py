@@ -55,8 +55,8 @@ _CLOSINGS = (
 def write_note(findings: Findings, age: int, sex: str, random: Random) -> str:
     complaint = findings.complaint
     name = random.choice(complaint.names)
-    # Referrers give severity as a word, as its effect on the patient, or as both.
-    style = random.choice(("word", "effect", "both", "both"))
+    # Referrers give severity as a word, as its effect on the patient, or mostly as both.
+    style = random.choice(("word", "effect", *["both"] * 6))
     if style != "effect":
         name = f"{random.choice(_ADJECTIVES[findings.severity])} {name}"
     patient = random.choice(_PATIENTS) if random.random() < AGE_STATED_SHARE else "Patient"

@@ -11,9 +11,9 @@ POLICY_CHANGE = (
 # Points on a scale where one step of severity is 1. They were set so that about one referral in
 # eight is urgent, and a small model agrees with about four labels in five.
 RED_FLAG_POINTS = 1.6
-OLD_AGE, OLD_AGE_POINTS = 75, 0.3
-CLINICIAN_NOISE = 0.18
-SOON_FROM, URGENT_FROM = 0.92, 2.4
+OLD_AGE, OLD_AGE_POINTS = 75, 0.2
+CLINICIAN_NOISE = 0.15
+SOON_FROM, URGENT_FROM = 0.85, 2.4
 
 
 def usual_policy(referral: SyntheticReferral) -> str:
