@@ -5,7 +5,7 @@ BIN := .venv/bin
 # uv does not read pip's settings, so pass on an index that pip has been given.
 PIP_INDEX = $${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}
 INSTALL = index="$${UV_DEFAULT_INDEX:-$${UV_INDEX_URL:-$(PIP_INDEX)}}"; \
-	$(BIN)/uv pip install --python $(BIN)/python $${index:+--default-index "$$index"}
+	$(BIN)/uv pip install --compile-bytecode --python $(BIN)/python $${index:+--default-index "$$index"}
 
 .PHONY: install demo test lint services services-stop
 .NOTPARALLEL:

@@ -17,6 +17,7 @@ x-service: &service
     TRIAGEWATCH_LABEL_WAIT:
     TRIAGEWATCH_ALARM_DETECTORS:
     TRIAGEWATCH_PROMOTION:
+    TRIAGEWATCH_URGENCY:
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }

@@ -90,7 +90,7 @@ class Scale:
     @cached_property
     def ranks(self) -> tuple[int, ...] | None:
         """Each class's place in `urgency`: 0 is the most urgent."""
-        return self.urgency and tuple(map(self.urgency.index, self.classes))
+        return tuple(map(self.urgency.index, self.classes)) if self.urgency else None
 
     @property
     def is_standard(self) -> bool:

@@ -1,12 +1,12 @@
 """The Kafka cluster: how to reach it, its topics, and publishing to them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import TopicAlreadyExistsError
 
 from streams.topics import Outgoing, Record, Topics
@@ -36,7 +36,6 @@ class Broker:
             "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
             "reconnect_backoff_max_ms": CONNECT_TIMEOUT_MS,
             "client_id": "triagewatch",
-            "metrics_enabled": False,
         }
 
     def group(self, role: str) -> str:
@@ -51,6 +50,7 @@ class Broker:
             auto_offset_reset="earliest",
             allow_auto_create_topics=False,
             fetch_max_wait_ms=100,
+            metrics_enabled=False,
             session_timeout_ms=10_000,
         )
 
@@ -70,7 +70,7 @@ class Broker:
 class Publisher:
     def __init__(self, broker: Broker) -> None:
         self._producer = KafkaProducer(
-            **broker.client_options, batch_size=PRODUCER_BATCH_BYTES, linger_ms=20
+            **broker.client_options, batch_size=PRODUCER_BATCH_BYTES, linger_ms=20, metrics_enabled=False
         )
 
     def publish(self, messages: Iterable[Outgoing]) -> None:
@@ -85,14 +85,6 @@ class Publisher:
 
     def close(self) -> None:
         self._producer.close()
-
-
-def partitions_of(consumer: KafkaConsumer, topics: Sequence[str]) -> list[TopicPartition]:
-    return [
-        TopicPartition(topic, number)
-        for topic in topics
-        for number in consumer.partitions_for_topic(topic)
-    ]
 
 
 def poll(consumer: KafkaConsumer, limit: int, timeout_ms: int) -> list[Record]:

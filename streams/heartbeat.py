@@ -18,7 +18,9 @@ class Heartbeat:
     @classmethod
     def of(cls, prefix: str, role: str) -> Self:
         """Local to the machine or container, unlike the home folder that workers share."""
-        return cls(user_cache_path("triagewatch", ensure_exists=True) / f"{prefix}.{role}.heartbeat")
+        return cls(
+            user_cache_path("triagewatch", ensure_exists=True) / f"{prefix}.{role}.heartbeat"
+        )
 
     def beat(self) -> None:
         self.path.touch()

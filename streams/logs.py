@@ -5,6 +5,8 @@ import sys
 import traceback
 from types import TracebackType
 
+from schemas import InputError
+
 OUR_PACKAGES = ("classifier", "streams", "triagewatch")
 
 
@@ -19,11 +21,16 @@ class DiscreetFormatter(logging.Formatter):
         message = record.getMessage() if ours else _template_of(record)
         line = f"{self.formatTime(record)} {record.levelname} {record.name}: {message}"
         if record.exc_info and (error := record.exc_info[1]):
-            stack = "".join(traceback.format_tb(error.__traceback__))
-            line += f"\n{stack}{type(error).__name__}"
-            if isinstance(error, OSError) and error.strerror:
-                line += f": {error.strerror}"
+            line += f"\n{describe_fault(error)}"
         return line
+
+
+def describe_fault(error: BaseException) -> str:
+    """The stack and the type, with the message only where it is known to quote no one."""
+    description = "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
+    if isinstance(error, InputError) or (isinstance(error, OSError) and error.strerror):
+        description += f": {error}"
+    return description
 
 
 def _template_of(record: logging.LogRecord) -> str:

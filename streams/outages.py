@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import redis.exceptions
-from kafka.errors import RetriableError
+from kafka.errors import KafkaError, RetriableError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
 LONGEST_PAUSE_SECONDS = 5
@@ -30,8 +30,10 @@ def is_outage(error: BaseException) -> bool:
     )
 
 
-def server_behind(error: BaseException) -> str:
-    return "Redis" if isinstance(error, redis.exceptions.RedisError) else "Kafka"
+def server_behind(error: BaseException) -> str | None:
+    if isinstance(error, redis.exceptions.RedisError):
+        return "Redis"
+    return "Kafka" if isinstance(error, KafkaError) else None
 
 
 def outlast_outages(

@@ -1,11 +1,11 @@
 """Reads partitions at chosen offsets, outside any consumer group."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from kafka import TopicPartition
 
-from streams.broker import CONNECT_TIMEOUT_MS, Broker, partitions_of, poll
+from streams.broker import CONNECT_TIMEOUT_MS, Broker, poll
 from streams.topics import Partition, Stretch
 
 READ_TIMEOUT_MS = 500
@@ -17,10 +17,14 @@ class PartitionReader:
     def __init__(self, broker: Broker, topics: Sequence[str]) -> None:
         self._consumer, self._topics = broker.consumer(), topics
 
+    def close(self) -> None:
+        self._consumer.close()
+
+    def beginnings(self) -> dict[Partition, int]:
+        return self._offsets(self._consumer.beginning_offsets)
+
     def ends(self) -> dict[Partition, int]:
-        partitions = partitions_of(self._consumer, self._topics)
-        ends = self._consumer.end_offsets(partitions, CONNECT_TIMEOUT_MS)
-        return {Partition(*partition): end for partition, end in ends.items()}
+        return self._offsets(self._consumer.end_offsets)
 
     def read(self, starts: Mapping[Partition, int], limit: int) -> list[Stretch]:
         """Read on from each start. A stretch is empty where nothing came in time."""
@@ -28,10 +32,13 @@ class PartitionReader:
         wanted = {TopicPartition(*partition): start for partition, start in starts.items()}
         if consumer.assignment() != wanted.keys():
             consumer.assign(list(wanted))
-        for partition, first in consumer.beginning_offsets(list(wanted), CONNECT_TIMEOUT_MS).items():
-            start = wanted[partition]
+        firsts = self.beginnings()
+        for partition, start in wanted.items():
+            first = firsts[partition]
             if first > start:
-                log.warning("Kafka no longer has offsets %d to %d of %s", start, first - 1, partition)
+                log.warning(
+                    "Kafka no longer has offsets %d to %d of %s", start, first - 1, partition
+                )
             consumer.seek(partition, max(first, start))
         records = poll(consumer, limit, READ_TIMEOUT_MS)
         return [
@@ -43,3 +50,12 @@ class PartitionReader:
             )
             for partition, start in wanted.items()
         ]
+
+    def _offsets(self, ask: Callable[..., dict[TopicPartition, int]]) -> dict[Partition, int]:
+        partitions = [
+            TopicPartition(topic, number)
+            for topic in self._topics
+            for number in self._consumer.partitions_for_topic(topic)
+        ]
+        offsets = ask(partitions, CONNECT_TIMEOUT_MS) if partitions else {}
+        return {Partition(*partition): offset for partition, offset in offsets.items()}

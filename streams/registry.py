@@ -46,6 +46,15 @@ class Ledger:
     def having(self, standing: Standing) -> list[str]:
         return [version for version, own in self.standings.items() if own == standing]
 
+    def steps_of(self, version: str) -> list[ModelEvent]:
+        """The first is the one that registered it."""
+        return [step for step in self.steps if step.model_version == version]
+
+    def summary(self, version: str) -> dict[str, Any]:
+        shown = {"model_version", "at", "parent", "incident_id", "evidence"}
+        origin = self.steps_of(version)[0].model_dump(mode="json", include=shown)
+        return origin | {"status": self.standings[version]}
+
     def resolve(self, version: str) -> str:
         """Accept the start of a version, as git does."""
         matches = [known for known in self.standings if version and known.startswith(version)]

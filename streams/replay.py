@@ -31,19 +31,26 @@ class Delivery:
 
     at: float
     message: Referral | Label
+    monitored: bool = True
 
 
 class Replay:
-    """With `retraining`, training takes no time on this clock: the stream waits for it."""
+    """Training takes no time on this clock: the stream waits for it."""
 
     def __init__(
-        self, home: Path, model: Path, monitoring: MonitorRules, retraining: RetrainingRules | None
+        self,
+        home: Path,
+        model: Path,
+        monitoring: MonitorRules,
+        retraining: RetrainingRules,
+        retrain: bool = True,
     ) -> None:
         self.registry = Registry(home)
         self.registry.add(model, by="replay")
+        announce_steps(self.registry, TOPICS.models, lambda _: None)  # it is not part of the story
         self._retraining = retraining
-        self._retrainer = retraining and Retrainer(self.registry, TOPICS, retraining)
-        self._triage = Triage(self.registry, retraining and retraining.threads)
+        self._retrainer = Retrainer(self.registry, TOPICS, retraining) if retrain else None
+        self._triage = Triage(self.registry, retraining.threads)
         self._store = MemoryStore()
         self._monitor = Monitor(self._store, monitoring, TOPICS, self._publish)
         self._ends: Counter[Partition] = Counter()
@@ -78,10 +85,11 @@ class Replay:
             topic = TOPICS.referrals if is_referral else TOPICS.labels
             record = self._append(topic, delivery.message.encode(), delivery.at)
             if is_referral:
-                referrals.append(record)
-        predictions, _ = self._triage.answer(referrals)
-        for prediction, record in zip(predictions, referrals, strict=True):
-            self._append(TOPICS.predictions, prediction.encode(), record.time)
+                referrals.append((record, delivery.monitored))
+        predictions, _ = self._triage.answer([record for record, _ in referrals])
+        for prediction, (record, monitored) in zip(predictions, referrals, strict=True):
+            if monitored:
+                self._append(TOPICS.predictions, prediction.encode(), record.time)
         self._now = batch[-1].at
         yield from predictions
 
@@ -98,7 +106,7 @@ class Replay:
                 yield ModelEvent.decode(record.value)
             elif record.topic in (TOPICS.drift, TOPICS.drift_signals):
                 yield DriftEvent.decode(record.value)
-        if self._retrainer and self._retraining:
+        if self._retrainer:
             archived = (TOPICS.referrals, TOPICS.labels, TOPICS.drift)
             self._retrainer.consume([r for r in records if r.topic in archived], self._now)
             if self._retrainer.is_due():

@@ -1,30 +1,69 @@
 """The `triagewatch` command."""
 
-import importlib
-import importlib.util
 import sys
 
 import typer
 
+from triagewatch.commands.demo import demo
+from triagewatch.commands.evaluate import evaluate
+from triagewatch.commands.health import health
+from triagewatch.commands.models import models
+from triagewatch.commands.monitor import monitor
+from triagewatch.commands.predict import predict
+from triagewatch.commands.replay import replay
+from triagewatch.commands.run import run
+from triagewatch.commands.send import send
+from triagewatch.commands.status import status
+from triagewatch.commands.train import train
 from triagewatch.output import remarks
+
+BAD_INPUT, OTHER_FAULT = 2, 1
+MODEL_EXTRA = {
+    "onnx",
+    "onnxruntime",
+    "safetensors",
+    "sklearn",
+    "tokenizers",
+    "torch",
+    "transformers",
+}
 
 app = typer.Typer(
     help="Predict triage labels, notice concept drift, and retrain.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,  # its tracebacks can show variables, and so patient text
+    pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
-for name in ("demo", "train", "predict", "evaluate", "monitor", "replay", "send", "run", "status"):
-    if importlib.util.find_spec(f"triagewatch.commands.{name}"):
-        app.command()(getattr(importlib.import_module(f"triagewatch.commands.{name}"), name))
+for command in (demo, train, predict, evaluate, monitor, replay, send, run, status, health):
+    app.command()(command)
+app.add_typer(models, name="models")
 
 
 def main() -> None:
-    from schemas import InputError
-
     try:
         app()
-    except InputError as error:
+    except Exception as error:
+        sys.exit(_report(error))
+
+
+def _report(error: Exception) -> int:
+    """Say what went wrong, and return the exit status."""
+    from schemas import InputError
+
+    if isinstance(error, InputError):
         remarks.print(f"error: {error}")
-        sys.exit(2)
+        return BAD_INPUT
+
+    from streams.logs import describe_fault
+    from streams.outages import server_behind
+
+    if isinstance(error, ModuleNotFoundError) and error.name in MODEL_EXTRA:
+        remarks.print('error: this command needs the classifier; run `pip install ".[model]"`')
+    elif server := server_behind(error):
+        setting = f"TRIAGEWATCH_{server.upper()}"
+        remarks.print(f"error: cannot use {server} ({type(error).__name__}); check {setting}")
+    elif isinstance(error, OSError) and error.strerror:
+        remarks.print(f"error: {error}")
+    else:
+        remarks.print(f"error: Triagewatch met a fault of its own\n{describe_fault(error)}")
+    return OTHER_FAULT

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleRenderable, RenderableType
 from rich.progress import Progress, TaskID, TimeElapsedColumn
 from rich.table import Table
 
@@ -21,13 +21,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*("-" if cell is None else str(cell) for cell in row))
+        table.add_row(*map(_cell, row))
     if title:
         results.print(title, style="bold", soft_wrap=True)
     # A pipe has no width, and what reads it wants one row a line.
     page = results if sys.stdout.isatty() else Console(markup=False, width=UNWRAPPED_WIDTH)
     page.print(table, highlight=False, emoji=False)
     results.print()
+
+
+def _cell(value: object) -> RenderableType:
+    if isinstance(value, ConsoleRenderable):
+        return value
+    return "-" if value is None else str(value)
 
 
 def percent(share: float | None) -> str | None:

@@ -3,7 +3,7 @@
 import tomllib
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -24,6 +24,9 @@ from pydantic_settings import (
 from schemas.errors import InputError, explain
 from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
 from streams.retraining.rules import RetrainingRules
+
+if TYPE_CHECKING:
+    from streams.broker import Broker
 
 SETTINGS_FILE = "triagewatch.toml"
 
@@ -97,6 +100,12 @@ class Settings(BaseSettings):
         return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
 
     @property
+    def broker(self) -> "Broker":
+        from streams.broker import Broker  # most commands need no Kafka client
+
+        return Broker(self.kafka, self.prefix)
+
+    @property
     def monitor_rules(self) -> MonitorRules:
         return MonitorRules(
             self.alarm_detectors, self.label_wait, self.join_retention, self.urgency
@@ -112,7 +121,7 @@ class Settings(BaseSettings):
         )
 
 
-def load_settings(**options: object) -> Settings:
+def load_settings(**options: Any) -> Settings:
     """A command's `options` override everything, where they were given."""
     try:
         return Settings(**{name: value for name, value in options.items() if value})

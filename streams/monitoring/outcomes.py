@@ -24,7 +24,7 @@ class Outcomes:
 
     @property
     def wrong(self) -> NDArray[np.bool_]:
-        return np.not_equal(self.probabilities.argmax(axis=1), self.labels)
+        return np.asarray(self.probabilities.argmax(axis=1) != self.labels)
 
     @classmethod
     def none(cls, classes: int) -> Self:

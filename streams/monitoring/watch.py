@@ -60,13 +60,17 @@ class Watch:
             before = np.append(self._memory.statuses.get(detector.name, 0), statuses[:-1])
             self._memory.statuses[detector.name] = int(statuses[-1])
             # A run of warnings is one signal.
-            news = (statuses == Status.DRIFT) | ((statuses == Status.WARNING) & (before != statuses))
+            news = (statuses == Status.DRIFT) | (
+                (statuses == Status.WARNING) & (before != statuses)
+            )
             for row in np.flatnonzero(news).tolist():
                 end = len(self._recent) + row + 1
                 since_onset = known[max(0, end - spans[row]) : end]
                 position = self._memory.judged + row + 1
                 signals.append(
-                    self._signal(detector.name, statuses[row], position, since_onset, moment_of(row))
+                    self._signal(
+                        detector.name, statuses[row], position, since_onset, moment_of(row)
+                    )
                 )
         self._memory.judged += len(outcomes)
         self._recent = known[-RECENT_OUTCOMES:]

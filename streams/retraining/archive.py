@@ -1,6 +1,7 @@
 """Referrals and their labels: the only place outside Kafka where patient text rests."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,10 +31,14 @@ CREATE TABLE IF NOT EXISTS labels (
 CREATE INDEX IF NOT EXISTS labels_by_age ON labels (stored_at);
 PRAGMA user_version = {ARCHIVE_FORMAT};
 """
-_REVISIONS_SINCE = """
+_REVISIONS_BETWEEN = """
 SELECT referral_id, revised_at, cancelled, received_at, text, attributes FROM revisions
-WHERE referral_id IN (SELECT referral_id FROM revisions WHERE received_at >= ?)
+WHERE referral_id IN (SELECT referral_id FROM revisions WHERE received_at >= ? AND received_at < ?)
 ORDER BY referral_id, revised_at, cancelled
+"""
+_START_OF_LATEST = """
+SELECT min(received_at) FROM
+(SELECT received_at FROM revisions WHERE received_at < ? ORDER BY received_at DESC LIMIT ?)
 """
 _LABELS_OF = """
 SELECT labelled_at, label FROM labels WHERE referral_id = ? ORDER BY labelled_at, recorded_at
@@ -82,15 +87,18 @@ class Archive:
             for table in ("revisions", "labels"):
                 self._db.execute(f"DELETE FROM {table} WHERE stored_at < ?", [stored_before])
 
-    def received_at(self, referral_id: str) -> float | None:
-        query = "SELECT min(received_at) FROM revisions WHERE referral_id = ?"
-        earliest: float | None = self._db.execute(query, [referral_id]).fetchone()[0]
-        return earliest
-
     def cases_since(self, onset: float) -> list[ArchivedCase]:
-        """The labelled referrals received from `onset` on, as the clinician saw them."""
+        return self._cases(onset, math.inf)
+
+    def cases_before(self, onset: float, referrals: int) -> list[ArchivedCase]:
+        """The cases among about that many referrals."""
+        start = self._db.execute(_START_OF_LATEST, [onset, referrals]).fetchone()[0]
+        return [] if start is None else self._cases(start, onset)
+
+    def _cases(self, start: float, end: float) -> list[ArchivedCase]:
+        """The labelled referrals received in that time, each as the clinician saw it."""
         cases = []
-        rows = self._db.execute(_REVISIONS_SINCE, [onset]).fetchall()
+        rows = self._db.execute(_REVISIONS_BETWEEN, [start, end]).fetchall()
         for referral_id, group in groupby(rows, key=itemgetter(0)):
             _, revised, cancelled, received, texts, attributes = zip(*group, strict=True)
             labels = self._db.execute(_LABELS_OF, [referral_id]).fetchall()
@@ -100,7 +108,7 @@ class Archive:
             first_labelled_at = next(at for at, label in labels if label is not None)
             row = revised.index(revision_to_judge([revised[r] for r in live], first_labelled_at))
             received_at = min(received[r] for r in live)
-            if received_at >= onset and texts[row].strip():
+            if start <= received_at < end and texts[row].strip():
                 note = Note(texts[row], json.loads(attributes[row]))
                 cases.append(ArchivedCase(referral_id, received_at, Case(note, labels[-1][1])))
         return sorted(cases, key=lambda case: case.place)

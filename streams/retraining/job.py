@@ -20,6 +20,7 @@ class Job(BaseModel):
     cases: int = 0
     cases_needed: int
     refusals_in_a_row: int = 0
+    usual_under_triage: float | None = None
     failure: str | None = None
 
 

@@ -87,7 +87,10 @@ def run_retraining(
         only_worker = FileLock(registry.home / "worker.lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"another retraining worker is using {registry.home}") from None
-    with only_worker, closing(outlast_outages(RetrainingService, broker, registry, rules)) as service:
+    with (
+        only_worker,
+        closing(outlast_outages(RetrainingService, broker, registry, rules)) as service,
+    ):
         while not stopping.is_set():
             service.work()
             heartbeat.beat()

@@ -37,6 +37,7 @@ Threads = Annotated[
 ]
 Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="Fixes every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Signals = Annotated[bool, Option("--signals", help="Add every detector's own signals.")]
 
 
 def comma_list(option: str | None) -> tuple[str, ...]:

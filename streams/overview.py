@@ -1,0 +1,91 @@
+"""How the live system stands, read from the registry, Redis and Kafka."""
+
+from contextlib import closing
+from datetime import datetime
+
+import msgspec
+from kafka import KafkaAdminClient
+from pydantic import BaseModel
+
+from schemas import DriftEvent, time_at
+from streams.broker import Broker
+from streams.monitoring.redis_store import RedisStore
+from streams.monitoring.state import State
+from streams.partition_reader import PartitionReader
+from streams.registry import Registry
+from streams.retraining.job import Job, JobFile
+from streams.topics import Partition
+
+
+class Waiting(BaseModel):
+    """The referral whose label the monitor's queue is waiting for."""
+
+    referral_id: str
+    since: datetime
+    until: datetime | None
+
+
+class Overview(BaseModel):
+    model_version: str | None
+    candidates: list[str]
+    lag: int
+    lag_by_service: dict[str, int | None]  # None for a service that has never run
+    open_incidents: list[DriftEvent]
+    counts: dict[str, int]
+    waiting_for: Waiting | None
+    retraining: Job | None
+
+
+def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
+    state, ledger = store.state(), registry.ledger()
+    lags = _lags(broker, state)
+    held_up = state.held_up
+    return Overview(
+        model_version=ledger.live,
+        candidates=ledger.having("candidate"),
+        lag=sum(lag or 0 for lag in lags.values()),
+        lag_by_service=lags,
+        open_incidents=[
+            DriftEvent.decode(opening)
+            for version in state.versions.values()
+            if not version.retired
+            for opening in version.incidents.values()
+        ],
+        counts=msgspec.structs.asdict(state.counts),
+        waiting_for=held_up
+        and Waiting(
+            referral_id=held_up.referral_id,
+            since=time_at(held_up.predicted_at),
+            until=None if held_up.until is None else time_at(held_up.until),
+        ),
+        retraining=JobFile(registry.home).read().job,
+    )
+
+
+def _lags(broker: Broker, state: State) -> dict[str, int | None]:
+    """The records that each service has yet to read."""
+    topics = broker.topics
+    inputs = {
+        "inference": [topics.referrals],
+        "monitor": [topics.predictions, topics.labels],
+        "retrain": [topics.referrals, topics.labels, topics.drift],
+    }
+    with closing(PartitionReader(broker, topics)) as reader:
+        firsts, ends = reader.beginnings(), reader.ends()
+    offsets = {"monitor": {partition: cursor.offset for partition, cursor in state.cursors.items()}}
+    with closing(KafkaAdminClient(**broker.client_options)) as admin:
+        groups = {group["group_id"] for group in admin.list_groups()}
+        for role in ("inference", "retrain"):
+            if (group := broker.group(role)) in groups:
+                committed = admin.list_group_offsets(group)[group]
+                offsets[role] = {Partition(*p): at.offset for p, at in committed.items()}
+    return {
+        role: sum(
+            max(0, end - max(firsts[partition], offsets[role].get(partition, 0)))
+            for partition, end in ends.items()
+            if partition.topic in read
+        )
+        if role in offsets
+        else None
+        for role, read in inputs.items()
+    }

@@ -1,0 +1,123 @@
+"""The real service processes on real Kafka and Redis, and a plain Kafka client to talk to them."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from collections import defaultdict
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+COMMAND = [sys.executable, "-m", "triagewatch"]
+PATIENCE_SECONDS = 90
+
+
+class Site:
+    def __init__(self, folder, kafka_address, redis_url):
+        self.folder, self.kafka_address, self.redis_url = folder, kafka_address, redis_url
+        self.prefix = f"test-{uuid.uuid4().hex[:8]}"
+        self.environment = os.environ | {
+            "TRIAGEWATCH_KAFKA": kafka_address,
+            "TRIAGEWATCH_REDIS": redis_url,
+            "TRIAGEWATCH_HOME": str(folder / "home"),
+            "TRIAGEWATCH_PREFIX": self.prefix,
+            "TRIAGEWATCH_LOG_LEVEL": "DEBUG",
+        }
+        self._processes = []
+        self._producer = KafkaProducer(bootstrap_servers=kafka_address, linger_ms=5)
+        self._consumers, self._received = {}, defaultdict(list)
+
+    def close(self):
+        for process in self._processes:
+            process.terminate()
+        for process in self._processes:
+            process.wait()
+        for client in (self._producer, *self._consumers.values()):
+            client.close()
+
+    def command(self, *arguments):
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            env=self.environment,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def start(self, role, **settings):
+        overrides = {f"TRIAGEWATCH_{name.upper()}": str(value) for name, value in settings.items()}
+        with (self.folder / "services.log").open("ab") as log:
+            process = subprocess.Popen(
+                [*COMMAND, "run", role],
+                env=self.environment | overrides,
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+            )
+        self._processes.append(process)
+        return process
+
+    def create_topics(self):
+        (self.folder / "nothing.csv").write_text("referral_id,label\n")
+        self.command("send", "labels", "nothing.csv")
+
+    @property
+    def log(self):
+        return (self.folder / "services.log").read_text()
+
+    def status(self):
+        return json.loads(self.command("status", "--json"))
+
+    def send(self, topic, messages):
+        """With no keys, so that a referral's messages fall on any partition."""
+        for message in messages:
+            value = message if isinstance(message, bytes) else json.dumps(message).encode()
+            self._producer.send(f"{self.prefix}.{topic}", value)
+        self._producer.flush()
+
+    def read(self, topic):
+        """Everything on the topic so far."""
+        name = f"{self.prefix}.{topic}"
+        if topic not in self._consumers:
+            consumer = KafkaConsumer(
+                bootstrap_servers=self.kafka_address, auto_offset_reset="earliest"
+            )
+            consumer.assign([TopicPartition(name, n) for n in consumer.partitions_for_topic(name)])
+            self._consumers[topic] = consumer
+        consumer = self._consumers[topic]
+        ends = consumer.end_offsets(list(consumer.assignment()))
+        while any(consumer.position(partition) < end for partition, end in ends.items()):
+            for records in consumer.poll(200).values():
+                self._received[topic] += [json.loads(record.value) for record in records]
+        return self._received[topic]
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"gave up waiting; the services said:\n{self.log}"
+            time.sleep(0.3)
+        return result
+
+    def wait_for_message(self, topic, **fields):
+        def first_match():
+            return next((m for m in self.read(topic) if fields.items() <= m.items()), None)
+
+        return self.wait_for(first_match)
+
+    def predictions(self, referral_ids):
+        def all_there():
+            latest = {p["referral_id"]: p for p in self.read("predictions")}
+            return latest.keys() >= set(referral_ids) and [latest[id_] for id_ in referral_ids]
+
+        return self.wait_for(all_there)
+
+    def settled_counts(self, judged):
+        def settled():
+            status = self.status()
+            return status["lag"] == 0 and status["counts"]["judged"] >= judged and status["counts"]
+
+        return self.wait_for(settled)

@@ -1,0 +1,50 @@
+import redis
+from kafka import KafkaProducer
+
+OUTCOMES = 3000
+WRONG_FROM = 2000
+
+
+def send_outcomes(site, numbers):
+    """Somebody else's model, which is always right until it is always wrong."""
+    prediction = {"model_version": "theirs", "probabilities": {"1": 0.9, "2": 0.1}}
+    site.send("labels", [{"referral_id": n, "label": 1 + (n >= WRONG_FROM)} for n in numbers])
+    site.send(
+        "predictions",
+        [prediction | {"referral_id": n, "received_at": 1_700_000_000 + n} for n in numbers],
+    )
+
+
+def assert_exact(site):
+    counts = site.settled_counts(judged=OUTCOMES)
+    assert (counts["predictions"], counts["labels"], counts["judged"]) == (OUTCOMES,) * 3
+    assert (counts["errors"], counts["waiting"]) == (OUTCOMES - WRONG_FROM, 0)
+    site.wait_for_message("drift", level="drift")
+    assert len({e["event_id"] for e in site.read("drift") if e["level"] == "drift"}) == 1
+
+
+def test_counts_are_exact_after_a_kill_and_after_redis_is_emptied(site):
+    monitor = site.start("monitor")
+    send_outcomes(site, range(WRONG_FROM))
+    site.wait_for(lambda: site.status()["counts"]["labels"])
+    send_outcomes(site, range(WRONG_FROM, OUTCOMES))
+    monitor.kill()
+    site.start("monitor")
+    assert_exact(site)
+
+    database = redis.Redis.from_url(site.redis_url)
+    database.delete(*database.keys(f"{site.prefix}:*"))
+    assert_exact(site)
+
+
+def test_the_holes_that_transactions_leave_hold_nothing_up(site):
+    producer = KafkaProducer(bootstrap_servers=site.kafka_address, transactional_id=site.prefix)
+    producer.init_transactions()
+    for _ in range(3):
+        producer.begin_transaction()
+        producer.send(f"{site.prefix}.labels", b'{"referral_id": "0", "label": 1}', partition=0)
+        producer.commit_transaction()
+    producer.close()
+    send_outcomes(site, range(OUTCOMES))
+    site.start("monitor")
+    assert_exact(site)

@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from schemas import InputError, Label, Prediction, Referral
+
+MARKER = "zebra-marker"
+
+
+def test_unknown_fields_are_ignored_and_a_numeric_id_is_text():
+    referral = Referral.decode('{"referral_id": 7, "text": "cough", "ward": {"bed": 3}}')
+    assert (referral.referral_id, referral.text) == ("7", "cough")
+
+
+def test_a_cancellation_needs_no_text():
+    assert Referral.decode('{"referral_id": "7", "cancelled": true}').cancelled
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "cause"),
+    [
+        (Referral, {"note": MARKER}, "text: Field required"),
+        (Referral, {"text": [MARKER]}, "text"),
+        (Referral, {"text": MARKER * 20_000}, "text"),
+        (Referral, {"text": "", "received_at": MARKER}, "received_at"),
+        (Referral, {"text": "", "received_at": "0024-01-01T00:00:00Z"}, "year"),
+        (Referral, {"text": "", "attributes": {MARKER: {"nested": MARKER}}}, "attributes"),
+        (Referral, {"text": "", "schema_version": 2}, "schema_version"),
+        (Label, {"label": MARKER * 10}, "label"),
+        (Label, {"label": " "}, "null to withdraw"),
+        (Label, {"priority": MARKER}, "label: Field required"),
+        (Prediction, {"probabilities": {MARKER: 2, "b": 0}, "model_version": "v"}, "probabilities"),
+        (Prediction, {"probabilities": {"a": 1, "b": 0}}, "model_version"),
+        (Prediction, {}, "needs_manual_triage"),
+    ],
+    ids=range(13),
+)
+def test_a_refusal_names_its_cause_and_quotes_nothing(kind, fields, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        kind.decode(json.dumps({"referral_id": "1", **fields}))
+    assert MARKER not in str(refusal.value)
+
+
+def test_rounded_probabilities_are_accepted():
+    rounded = {"a": 0.33, "b": 0.33, "c": 0.33}
+    assert Prediction(referral_id="1", model_version="v", probabilities=rounded).probabilities
+
+
+def test_patient_text_does_not_print():
+    referral = Referral(referral_id="1", text=MARKER, attributes={"complaint": MARKER})
+    assert MARKER not in f"{referral} {referral!r} {Label(referral_id='1', label=MARKER)!r}"

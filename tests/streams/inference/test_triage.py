@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from schemas import time_at
+from streams.inference.triage import Triage
+from streams.registry import Registry
+from streams.topics import Record
+
+
+def answer(triage, **fields):
+    message = {"referral_id": "1", "text": "chest pain since this morning"} | fields
+    record = Record("referrals", 0, 0, 1000.0, json.dumps(message).encode())
+    (prediction,), _ = triage.answer([record])
+    return prediction
+
+
+@pytest.fixture
+def registry(tmp_path, model_folder):
+    registry = Registry(tmp_path / "home")
+    registry.add(model_folder, "x")
+    return registry
+
+
+def test_a_prediction_names_its_likeliest_class_and_takes_the_records_time(registry):
+    prediction = answer(Triage(registry))
+    assert prediction.predicted == max(prediction.probabilities, key=prediction.probabilities.get)
+    assert prediction.received_at == prediction.revised_at == time_at(1000)
+
+
+def test_a_cancellation_is_passed_on_and_not_classified(registry):
+    prediction = answer(Triage(registry), cancelled=True)
+    assert (prediction.cancelled, prediction.probabilities) == (True, None)
+
+
+def test_the_next_batch_follows_an_approval_a_rollback_and_a_suspension(registry, another_model):
+    triage = Triage(registry)
+    first, second = answer(triage).model_version, registry.add(another_model(), "x")
+    assert answer(triage).model_version == first
+    registry.approve(second, "x")
+    assert answer(triage).model_version == second
+    registry.roll_back("x")
+    assert answer(triage).model_version == first
+    registry.suspend("x")
+    assert answer(triage).needs_manual_triage == "no model is live"
+
+
+def test_a_damaged_live_model_sends_referrals_to_manual_triage(registry):
+    (registry.folder(registry.ledger().live) / "tokenizer.json").unlink()
+    assert answer(Triage(registry)).needs_manual_triage == "the live model cannot be loaded"

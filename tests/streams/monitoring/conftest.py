@@ -1,0 +1,14 @@
+import uuid
+
+import pytest
+
+from streams.monitoring.redis_store import RedisStore
+from streams.monitoring.store import MemoryStore
+
+
+@pytest.fixture(params=["memory", "redis"])
+def store(request):
+    """Whatever the monitor does, it does with both stores."""
+    if request.param == "memory":
+        return MemoryStore()
+    return RedisStore(request.getfixturevalue("redis_url"), uuid.uuid4().hex)

@@ -1,0 +1,75 @@
+"""A monitor with lists for topics and a clock that the test moves."""
+
+import json
+from collections import defaultdict
+from datetime import timedelta
+
+from schemas import time_at
+from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.rules import MonitorRules
+from streams.monitoring.store import MemoryStore
+from streams.topics import Partition, Record, Topics, stretches_of
+
+TOPICS = Topics.under("test")
+START = 1_750_000_000.0
+HOUR, DAY = 3600, 86_400
+AN_HOUR = timedelta(hours=1)
+
+
+class Rig:
+    def __init__(self, store=None, **rules):
+        self.store = store or MemoryStore()
+        self.monitor = Monitor(self.store, MonitorRules(**rules), TOPICS, self.publish)
+        self.now = START
+        self.logs = defaultdict(list)
+        self.published = []
+
+    def publish(self, messages):
+        self.published += messages
+
+    def send(self, topic, message, at=None, partition=0):
+        value = message if isinstance(message, bytes) else json.dumps(message).encode()
+        log = self.logs[Partition(topic, partition)]
+        log.append(Record(topic, partition, len(log), float(at or self.now), value))
+
+    def predict(self, referral, received=None, at=None, partition=0, **fields):
+        """The model says "a", with confidence 0.9. A numbered referral comes in its own second."""
+        if received is None:
+            received = START - DAY + (referral if isinstance(referral, int) else 0)
+        message = {
+            "referral_id": str(referral),
+            "model_version": "v1",
+            "probabilities": {"a": 0.9, "b": 0.1},
+            "received_at": time_at(received).isoformat(),
+        }
+        self.send(TOPICS.predictions, message | fields, at, partition)
+
+    def label(self, referral, label, at=None, partition=0, **fields):
+        message = {"referral_id": str(referral), "label": label}
+        self.send(TOPICS.labels, message | fields, at, partition)
+
+    def outcomes(self, labels, first=0, **fields):
+        for referral, label in enumerate(labels, first):
+            self.predict(referral, **fields)
+            self.label(referral, label)
+
+    def deliver(self, records):
+        survey = Survey(self.now, {partition: len(log) for partition, log in self.logs.items()})
+        while self.monitor.step(stretches_of(records), survey, self.now):
+            pass
+
+    def run(self, seconds=10):
+        """Deliver everything, as after a rewind, and then let time pass."""
+        self.deliver([record for log in self.logs.values() for record in log])
+        self.now += seconds
+        self.deliver([])
+        return self.store.state().counts
+
+    def read(self, topic):
+        return [json.loads(message.value) for message in self.published if message.topic == topic]
+
+    def drifts(self, detector):
+        signals = self.read(TOPICS.drift_signals)
+        return [
+            s["position"] for s in signals if (s["detector"], s["level"]) == (detector, "drift")
+        ]

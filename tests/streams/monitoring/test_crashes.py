@@ -1,0 +1,112 @@
+import random
+from contextlib import suppress
+
+import pytest
+import redis
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schemas import InputError
+from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.redis_store import RedisStore
+from streams.monitoring.rules import MonitorRules
+from streams.monitoring.store import MemoryStore
+from streams.topics import Partition, stretches_of
+from tests.streams.monitoring.rig import TOPICS, Rig
+
+LABELS = "a" * 40 + "b" * 40
+
+
+class Crash(Exception):  # noqa: N818
+    pass
+
+
+def crashing(work, chance):
+    """Crash just before or just after `work`, now and then."""
+
+    def risky(*arguments):
+        if chance.random() < 0.15:
+            raise Crash
+        result = work(*arguments)
+        if chance.random() < 0.15:
+            raise Crash
+        return result
+
+    return risky
+
+
+def distinct_events(rig):
+    events = rig.read(TOPICS.drift) + rig.read(TOPICS.drift_signals)
+    return {(e["event_id"], e["position"], e["summary"]) for e in events}
+
+
+@given(st.integers())
+def test_any_order_duplication_and_crash_gives_the_same_counts_and_events(seed):
+    calm = Rig()
+    calm.outcomes(LABELS)
+    expected = calm.run()
+
+    chance, store = random.Random(seed), MemoryStore()
+    store.commit = crashing(store.commit, chance)
+    rig = Rig(store)
+    rig.monitor = Monitor(store, MonitorRules(), TOPICS, crashing(rig.publish, chance))
+    sends = [(rig.predict, n) for n in range(80)] + [(rig.label, *x) for x in enumerate(LABELS)]
+    sends += chance.sample(sends, 30)
+    for send, *arguments in chance.sample(sends, len(sends)):
+        send(*arguments, partition=chance.randrange(3))
+    for _ in range(40):
+        log = chance.choice(list(rig.logs.values()))
+        start = chance.randrange(len(log))
+        with suppress(Crash):
+            rig.deliver(log[start : start + chance.randrange(20)])
+    counts = None
+    while counts is None:
+        with suppress(Crash):
+            counts = rig.run()
+
+    assert counts == expected
+    assert distinct_events(rig) == distinct_events(calm) != set()
+
+
+def test_a_monitor_that_wakes_after_it_was_replaced_counts_nothing_twice(store):
+    rig = Rig(store)
+    rig.outcomes(LABELS)
+    commit = store.commit
+
+    def freeze_then_commit(changes):
+        store.commit = commit
+        rig.run()  # its replacement does the same work
+        return commit(changes)
+
+    store.commit = freeze_then_commit
+    counts = rig.run()
+    assert (counts.predictions, counts.judged, counts.errors) == (80, 80, 40)
+    assert len(rig.read(TOPICS.drift)) == 1
+
+
+def test_a_recreated_topic_is_read_from_its_start(store):
+    rig, labels = Rig(store), Partition(TOPICS.labels, 0)
+    rig.outcomes("aaa")
+    rig.predict(3)
+    rig.run()
+    rig.logs[labels] = []
+    rig.label(3, "a")
+    survey = Survey(rig.now, {labels: 1}, shrunk={labels: 3})
+    rig.monitor.step(stretches_of(rig.logs[labels]), survey, rig.now)
+    assert rig.run().judged == 4
+
+
+def test_a_redis_that_may_evict_is_refused(own_redis):
+    store = RedisStore(own_redis.url, "test")
+    store.refuse_eviction()
+    redis.Redis.from_url(own_redis.url).config_set(
+        "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru"
+    )
+    with pytest.raises(InputError, match="noeviction"):
+        store.refuse_eviction()
+
+
+def test_state_from_a_newer_release_is_refused(redis_url):
+    redis.Redis.from_url(redis_url).hset("newer:state", mapping={"format": 99, "state": b"?"})
+    with pytest.raises(InputError, match="newer"):
+        RedisStore(redis_url, "newer").state()

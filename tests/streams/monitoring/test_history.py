@@ -1,0 +1,58 @@
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from schemas import Scale
+from streams.monitoring.history import UNLABELLED, Log, ModelLog, judge_log
+from streams.monitoring.rules import MonitorRules
+from tests.streams.monitoring.rig import DAY, HOUR, START, TOPICS, Rig
+
+
+def log_of(labels, received_at=None, labelled_at=None):
+    rows = np.arange(len(labels))
+    model = ModelLog("v1", Scale.of("ab"), rows, np.tile([0.9, 0.1], (len(rows), 1)), labels)
+    return Log(list(map(str, rows)), received_at, labelled_at, [model])
+
+
+def test_a_log_gives_the_live_monitors_counts_and_events():
+    chance, wait = np.random.default_rng(0), timedelta(hours=5)
+    labels = (chance.random(900) < np.repeat([0.1, 0.9], 450)).astype(int)
+    labels[chance.random(900) < 0.1] = UNLABELLED
+    received_at = START + np.arange(900) // 30 * DAY
+    labelled_at = received_at + chance.exponential(2 * HOUR, 900)
+    findings = judge_log(log_of(labels, received_at, labelled_at), MonitorRules(label_wait=wait))
+
+    rig = Rig(label_wait=wait)
+    for row, label in enumerate(labels):
+        rig.predict(row, received=received_at[row], at=received_at[row])
+        if label != UNLABELLED:
+            rig.label(row, "ab"[label], at=labelled_at[row])
+    rig.now = float(labelled_at[labels != UNLABELLED].max())
+    counts = rig.run(seconds=4)
+
+    assert (findings.judged, findings.errors) == (counts.judged, counts.errors)
+    assert (findings.late_labels, findings.waiting) == (counts.late_labels, counts.waiting)
+    live = rig.read(TOPICS.drift) + rig.read(TOPICS.drift_signals)
+    assert {event.event_id for event in findings.events} == {event["event_id"] for event in live}
+    assert findings.late_labels
+    assert findings.events
+
+
+def test_without_label_times_unlabelled_rows_are_skipped():
+    findings = judge_log(log_of(np.array([0, UNLABELLED, 1])), MonitorRules())
+    assert (findings.judged, findings.errors, findings.waiting) == (2, 1, 0)
+
+
+@pytest.mark.parametrize("override_delay", [2 * DAY, None], ids=["two days", "weekly"])
+def test_overrides_that_come_late_raise_no_incident(override_delay):
+    chance = np.random.default_rng(1)
+    labels = (chance.random(20_000) < 0.1).astype(int)
+    received_at = START + np.sort(chance.random(20_000)) * 100 * DAY
+    overridden_at = (received_at // (7 * DAY) + 1) * 7 * DAY
+    if override_delay:
+        overridden_at = received_at + override_delay
+    labelled_at = np.where(labels, overridden_at, received_at + 600)
+    findings = judge_log(log_of(labels, received_at, labelled_at), MonitorRules())
+    assert not [event for event in findings.events if event.level == "drift" and event.incident_id]
+    assert findings.judged > 19_700

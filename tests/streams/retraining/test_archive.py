@@ -1,0 +1,67 @@
+import sqlite3
+
+import pytest
+
+from schemas import InputError, Label, Referral, time_at
+from streams.retraining.archive import Archive
+
+
+def referral(at, text="note", referral_id="1", **fields):
+    return Referral(referral_id=referral_id, text=text, **fields), at
+
+
+def label(at, value, referral_id="1"):
+    return Label(referral_id=referral_id, label=value), at
+
+
+@pytest.fixture
+def archive(tmp_path):
+    archive = Archive(tmp_path)
+    yield archive
+    archive.close()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("messages", "expected"),
+    [
+        ([referral(1, "a"), referral(2, "b"), label(3, "x"), referral(4, "c")], [("b", "x")]),
+        ([label(1, "x"), referral(2, "a"), referral(3, "b")], [("a", "x")]),
+        ([referral(1, "a"), label(2, "x"), referral(3, "b"), label(4, "y")], [("a", "y")]),
+        ([referral(1), label(2, "x"), label(3, None)], []),
+        ([referral(1), label(2, "x"), referral(3, cancelled=True)], []),
+        ([referral(1, cancelled=True), referral(2, "a"), label(3, "x")], [("a", "x")]),
+        ([referral(1, " "), label(2, "x")], []),
+        ([referral(1)], []),
+    ],
+)
+def test_a_case_is_the_note_as_triaged_with_its_latest_label(archive, messages, expected, order):
+    archive.store(messages[::order] * 2, now=10)
+    assert [(a.case.note.text, a.case.label) for a in archive.cases_since(0)] == expected
+
+
+def test_cases_are_divided_at_the_onset_by_when_they_were_received(archive):
+    for id_, received in (("c", 300), ("a", 100), ("b", 200)):
+        archive.store([referral(1, "note", id_, received_at=time_at(received))], now=10)
+        archive.store([label(2, "x", id_)], now=10)
+    assert [case.referral_id for case in archive.cases_since(200)] == ["b", "c"]
+    assert [case.referral_id for case in archive.cases_before(300, referrals=1)] == ["b"]
+
+
+def test_what_has_passed_its_retention_leaves_the_file(archive, tmp_path):
+    archive.store([referral(1, "zebra-marker"), label(2, "x")], now=10)
+    assert b"zebra-marker" in (tmp_path / "cases.sqlite").read_bytes()
+    archive.forget(stored_before=11)
+    assert b"zebra-marker" not in (tmp_path / "cases.sqlite").read_bytes()
+
+
+def test_only_its_owner_can_read_the_archive(archive, tmp_path):
+    assert (tmp_path / "cases.sqlite").stat().st_mode & 0o077 == 0
+
+
+def test_an_archive_from_a_newer_release_is_refused(tmp_path):
+    sqlite3.connect(tmp_path / "cases.sqlite").execute(
+        "PRAGMA user_version = 99"
+    ).connection.close()
+    with pytest.raises(InputError, match="newer"):
+        Archive(tmp_path)

@@ -1,0 +1,3 @@
+from triagewatch.cli import main
+
+main()

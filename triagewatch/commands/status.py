@@ -1,0 +1,64 @@
+from typing import TYPE_CHECKING
+
+from triagewatch.commands import options
+from triagewatch.output import print_table
+
+if TYPE_CHECKING:
+    from streams.overview import Overview, Waiting
+    from streams.retraining.job import Job
+
+
+def status(as_json: options.Json = False) -> None:
+    """Show the live model, the services' lag, open incidents and the monitor's counts."""
+    from streams.monitoring.redis_store import RedisStore
+    from streams.overview import overview
+    from streams.registry import Registry
+    from triagewatch.settings import load_settings
+
+    settings = load_settings()
+    store = RedisStore(settings.redis.get_secret_value(), settings.prefix)
+    now = overview(settings.broker, store, Registry(settings.home))
+    if as_json:
+        print(now.model_dump_json())
+    else:
+        _print(now)
+
+
+def _print(now: "Overview") -> None:
+    from triagewatch.event_output import print_event
+
+    lags = [
+        f"{role} {'has not run' if lag is None else f'{lag:,}'}"
+        for role, lag in now.lag_by_service.items()
+    ]
+    facts = [
+        ("Live model", now.model_version or "none"),
+        ("Awaiting approval", ", ".join(now.candidates) or "none"),
+        ("Retraining", _describe_job(now.retraining)),
+        ("Lag", ", ".join(lags)),
+        ("Queue", _describe_wait(now.waiting_for)),
+        ("Open incidents", len(now.open_incidents)),
+    ]
+    print_table(("", ""), facts)
+    counts = [(name.replace("_", " "), f"{count:,}") for name, count in now.counts.items()]
+    print_table(("", ""), counts, title="The monitor's counts")
+    for incident in now.open_incidents:
+        print_event(incident)
+
+
+def _describe_job(job: "Job | None") -> str:
+    if job is None or job.state == "finished":
+        return "no job"
+    if job.state == "training":
+        return f"training on {job.cases:,} cases"
+    progress = f"{job.cases:,} of {job.cases_needed:,} cases"
+    return f"{job.state} ({progress})" + (f": {job.failure}" if job.failure else "")
+
+
+def _describe_wait(waiting: "Waiting | None") -> str:
+    if waiting is None:
+        return "not held up"
+    until = "until more of the labels are in"
+    if waiting.until:
+        until = f"until {waiting.until:%Y-%m-%d %H:%M} UTC"
+    return f"waiting for the label of referral {waiting.referral_id}, {until}"

@@ -1,0 +1,33 @@
+"""Drift events and registry steps, as sentences."""
+
+from schemas import DriftEvent, ModelEvent
+from schemas.events import GateEvidence
+from triagewatch.output import results
+
+_COLOURS = {"drift": "bold red", "warning": "yellow", "resolved": "green"}
+
+
+def print_event(event: DriftEvent | ModelEvent, as_json: bool = False) -> None:
+    if as_json:
+        print(event.model_dump_json(), flush=True)
+    elif isinstance(event, ModelEvent):
+        results.print(describe_step(event), soft_wrap=True)
+    else:
+        what = event.level.upper() if event.scope == "incident" else f"signal: {event.level}"
+        where = f"outcome {event.position:,} of model {event.model_version}"
+        heading = f"{what} ({event.kind}, {event.detector}) at {where}"
+        results.print(heading, style=_COLOURS[event.level], soft_wrap=True)
+        results.print(f"  {event.summary}", soft_wrap=True)
+
+
+def describe_step(step: ModelEvent) -> str:
+    action = "rolled back to" if step.action == "rolled_back" else step.action
+    detail = describe_evidence(step.evidence) if step.evidence else step.reason
+    return f"{action.capitalize()} model {step.model_version}" + (f": {detail}" if detail else "")
+
+
+def describe_evidence(evidence: GateEvidence) -> str:
+    return (
+        f"{evidence.candidate.accuracy:.0%} right on {evidence.cases:,} new cases, "
+        f"against {evidence.live.accuracy:.0%} for {evidence.compared_with}"
+    )
