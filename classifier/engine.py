@@ -1,0 +1,67 @@
+"""Runs a graph in ONNX Runtime."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.tokens import Reading
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
+
+import onnxruntime
+
+BATCH_TOKENS = 512  # enough to keep the matrix kernels busy, few enough to stay in cache
+_FATAL_ONLY = 4  # failures reach us as exceptions
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads`, or else the cores that this process may use."""
+    if threads:
+        return threads
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batches(readings: Sequence[Reading]) -> Iterator[list[int]]:
+    """The indices of the readings that have tokens, in runs of about `BATCH_TOKENS`."""
+    batch: list[int] = []
+    tokens = 0
+    for index, reading in enumerate(readings):
+        if reading.windows:
+            batch.append(index)
+            tokens += len(reading)
+        if tokens >= BATCH_TOKENS:
+            yield batch
+            batch, tokens = [], 0
+    if batch:
+        yield batch
+
+
+class Engine:
+    def __init__(self, graph: Path | bytes, threads: int | None) -> None:
+        onnxruntime.disable_telemetry_events()
+        onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = thread_count(threads)
+        options.enable_mem_pattern = False  # it keeps a plan for every shape, and ours never repeat
+        # Idle threads would spin on cores that the other services need.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def run(
+        self, readings: Sequence[Reading], features: NDArray[np.float32] | None = None
+    ) -> NDArray[np.float32]:
+        """A whole model takes `features` and gives a row a note; a trunk gives a row a token."""
+        windows = [window for reading in readings for window in reading.windows]
+        inputs = {
+            "tokens": np.concatenate(windows),
+            "positions": np.concatenate([np.arange(len(w), dtype=np.int32) for w in windows]),
+            "window_lengths": np.array(list(map(len, windows)), dtype=np.int64),
+        }
+        if features is not None:
+            inputs["features"] = features
+            inputs["note_lengths"] = np.array(list(map(len, readings)), dtype=np.int64)
+        return np.asarray(self._session.run(None, inputs)[0])

@@ -1,0 +1,221 @@
+"""Builds the ONNX graph that serves a model, straight from its weights.
+
+The tokens of a batch lie end to end in one matrix, so nothing is padded. Attention runs on each
+window alone and every token has its own 8-bit scale, so no note affects another.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from classifier.encoder import Weights
+from classifier.manifest import Architecture
+
+# Without VNNI, x86 adds pairs of products in 16 bits: 2 * 255 * 64 is the most that fits.
+MAX_WEIGHT = 64
+MAX_ACTIVATION = 127
+ACTIVATION_ZERO = 128
+SMALLEST_SCALE = 1e-12  # for a row of zeros
+
+_RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's fused operators
+_OPSETS = (helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME, 1))
+_IR_VERSION = 9  # the one that goes with opset 20
+
+
+def trunk_graph(weights: Weights, architecture: Architecture, layers: int) -> bytes:
+    """The embeddings and the first `layers` layers: tokens in, a vector a token out."""
+    bert = _Bert(weights, architecture)
+    return bert.graph.finish(bert.trunk(layers))
+
+
+def model_graph(weights: Weights, architecture: Architecture) -> bytes:
+    """The whole network: tokens and features in, a row of class scores a note out."""
+    bert = _Bert(weights, architecture)
+    return bert.graph.finish(bert.head(bert.trunk(architecture.depth - 1)))
+
+
+class _Graph:
+    """Collects nodes. An operand is the name of an earlier result, or a constant array."""
+
+    def __init__(self) -> None:
+        self._model = helper.make_model(
+            helper.make_graph([], "bcbc", [], []), opset_imports=_OPSETS, ir_version=_IR_VERSION
+        )
+        self._nodes: list[NodeProto] = []
+        self._names = map("v{}".format, itertools.count())
+
+    def input(self, name: str, kind: int, shape: Sequence[str]) -> str:
+        self._model.graph.input.append(helper.make_tensor_value_info(name, kind, shape))
+        return name
+
+    def __call__(self, op: str, *operands: str | NDArray[Any], **attributes: Any) -> str:
+        inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        result = next(self._names)
+        self._nodes.append(helper.make_node(op, inputs, [result], **attributes))
+        return result
+
+    def each(self, body: Callable[..., str], *sequences: str) -> str:
+        """Apply `body` to the sequences' items in step, and join its results along axis 0."""
+        outer, self._nodes = self._nodes, []
+        items = [next(self._names) for _ in sequences]
+        result = body(*items)
+        inner = helper.make_graph(self._nodes, result, list(map(_floats, items)), [_floats(result)])
+        self._nodes = outer
+        return self("ConcatFromSequence", self("SequenceMap", *sequences, body=inner), axis=0)
+
+    def finish(self, result: str) -> bytes:
+        self._model.graph.node.extend(self._nodes)
+        self._model.graph.output.append(_floats(result))
+        return bytes(self._model.SerializeToString())
+
+    def _constant(self, array: NDArray[Any]) -> str:
+        name = next(self._names)
+        self._model.graph.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+
+class _Bert:
+    def __init__(self, weights: Weights, architecture: Architecture) -> None:
+        self.graph = _Graph()
+        self._weights = weights
+        self._architecture = architecture
+
+    def trunk(self, layers: int) -> str:
+        op, weights = self.graph, self._weights
+        tokens = op.input("tokens", TensorProto.INT32, ["tokens"])
+        positions = op.input("positions", TensorProto.INT32, ["tokens"])
+        windows = op.input("window_lengths", TensorProto.INT64, ["windows"])
+        words = op("Gather", weights["embeddings.word_embeddings.weight"].astype("f2"), tokens)
+        places = (
+            weights["embeddings.position_embeddings.weight"]
+            + weights["embeddings.token_type_embeddings.weight"][0]
+        )
+        states = self._add_and_norm(
+            op("Cast", words, to=TensorProto.FLOAT), op("Gather", places, positions), "embeddings"
+        )
+        for index in range(layers):
+            states = self._layer(states, windows, f"encoder.layer.{index}")
+        return states
+
+    def head(self, states: str) -> str:
+        op = self.graph
+        lengths = op.input("note_lengths", TensorProto.INT64, ["notes"])
+        features = op.input("features", TensorProto.FLOAT, ["notes", "columns"])
+        notes = op("SplitToSequence", states, lengths)
+        first = op("Gather", states, op("CumSum", lengths, np.array(0), exclusive=1))
+        summary = op(
+            "Concat",
+            self._last_layer(first, notes),
+            op.each(lambda note: op("ReduceMean", note, _ints(0)), notes),
+            features,
+            axis=1,
+        )
+        return self._dense(summary, "head")
+
+    def _layer(self, states: str, windows: str, layer: str) -> str:
+        op = self.graph
+
+        def attend(*query_key_value: str) -> str:
+            batch_of_one = [op("Unsqueeze", each, _ints(0)) for each in query_key_value]
+            heads = self._architecture.heads
+            context = op("MultiHeadAttention", *batch_of_one, num_heads=heads, domain=_RUNTIME)
+            return op("Squeeze", context, _ints(0))
+
+        rounded = self._round(states)
+        projections = [
+            op(
+                "SplitToSequence",
+                self._multiply(rounded, f"{layer}.attention.self.{part}"),
+                windows,
+            )
+            for part in ("query", "key", "value")
+        ]
+        return self._feed_forward(states, op.each(attend, *projections), layer, self._dense_8_bit)
+
+    def _last_layer(self, first: str, notes: str) -> str:
+        """The first token's output alone, in full precision. See `network.Top._last_layer`."""
+        op, size = self.graph, self._architecture
+        layer = f"encoder.layer.{size.depth - 1}"
+        head_width = size.width // size.heads
+        keys, values = (
+            self._weights[f"{layer}.attention.self.{part}.weight"].reshape(
+                size.heads, -1, size.width
+            )
+            for part in ("key", "value")
+        )
+
+        def per_head(rows: str, matrices: NDArray[np.float32]) -> str:
+            product = op("MatMul", op("Transpose", rows, perm=(1, 0, 2)), matrices)
+            return op("Transpose", product, perm=(1, 0, 2))
+
+        def attend(probe: str, note: str) -> str:
+            scores = op("FusedMatMul", probe, note, transB=1, domain=_RUNTIME)
+            return op("MatMul", op("Softmax", scores), note)
+
+        query = self._dense(first, f"{layer}.attention.self.query")
+        probes = per_head(
+            op("Reshape", query, _ints(-1, size.heads, head_width)), keys / math.sqrt(head_width)
+        )
+        mixed = op.each(attend, op("SplitToSequence", probes), notes)
+        context = op("Reshape", per_head(mixed, values.swapaxes(1, 2)), _ints(-1, size.width))
+        context = op("Add", context, self._weights[f"{layer}.attention.self.value.bias"])
+        return self._feed_forward(first, context, layer, self._dense)
+
+    def _feed_forward(
+        self, states: str, context: str, layer: str, dense: Callable[[str, str], str]
+    ) -> str:
+        attended = dense(context, f"{layer}.attention.output.dense")
+        states = self._add_and_norm(states, attended, f"{layer}.attention.output")
+        inner = self.graph("Gelu", dense(states, f"{layer}.intermediate.dense"), domain=_RUNTIME)
+        return self._add_and_norm(states, dense(inner, f"{layer}.output.dense"), f"{layer}.output")
+
+    def _add_and_norm(self, states: str, change: str, name: str) -> str:
+        return self.graph(
+            "SkipLayerNormalization",
+            states,
+            change,
+            self._weights[f"{name}.LayerNorm.weight"],
+            self._weights[f"{name}.LayerNorm.bias"],
+            epsilon=self._architecture.norm_epsilon,
+            domain=_RUNTIME,
+        )
+
+    def _dense(self, rows: str, name: str) -> str:
+        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        return self.graph("Gemm", rows, weight, bias, transB=1)
+
+    def _dense_8_bit(self, rows: str, name: str) -> str:
+        return self._multiply(self._round(rows), name)
+
+    def _round(self, rows: str) -> tuple[str, str]:
+        """Rows as bytes, and the peak that each was divided by."""
+        op = self.graph
+        highest, lowest = (op(extreme, rows, _ints(1)) for extreme in ("ReduceMax", "ReduceMin"))
+        peaks = op("Max", highest, op("Neg", lowest), np.array(SMALLEST_SCALE, "f4"))
+        return op("QuantizeLinear", op("Div", rows, peaks), *_activation_grid()), peaks
+
+    def _multiply(self, rounded: tuple[str, str], name: str) -> str:
+        op, (rows, peaks) = self.graph, rounded
+        weight = self._weights[f"{name}.weight"].T
+        scales = (np.abs(weight).max(axis=0) / MAX_WEIGHT).clip(min=SMALLEST_SCALE)
+        integers = np.rint(weight / scales).astype(np.int8)
+        step, zero = _activation_grid()
+        product = op("MatMulIntegerToFloat", rows, integers, step, scales, zero, domain=_RUNTIME)
+        return op("Add", op("Mul", product, peaks), self._weights[f"{name}.bias"])
+
+
+def _activation_grid() -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    return np.array(1 / MAX_ACTIVATION, np.float32), np.array(ACTIVATION_ZERO, np.uint8)
+
+
+def _ints(*values: int) -> NDArray[np.int64]:
+    return np.array(values, dtype=np.int64)
+
+
+def _floats(name: str) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, None)

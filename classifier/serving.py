@@ -1,0 +1,71 @@
+"""Answers notes with a trained model, without torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.cases import Note
+from classifier.engine import Engine, batches
+from classifier.features import encode
+from classifier.folder import GRAPH, TOKENIZER, Manifest, verify
+from classifier.tokens import Reader, Reading
+
+MODEL_FAILED = "the model failed on the text"
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A row a note. Where there is a refusal, the row of probabilities is NaN."""
+
+    probabilities: NDArray[np.float64]  # in the order of the manifest's scale
+    cut: NDArray[np.bool_]
+    refusals: list[str | None]
+
+
+class Classifier:
+    """A loaded model. Threads may share one."""
+
+    def __init__(self, manifest: Manifest, reader: Reader, engine: Engine) -> None:
+        self.manifest = manifest
+        self.reader = reader
+        self._engine = engine
+
+    @classmethod
+    def load(cls, folder: Path, threads: int | None = None) -> Self:
+        manifest = verify(folder)
+        reader = Reader.load(folder / TOKENIZER, manifest.text)
+        return cls(manifest, reader, Engine(folder / GRAPH, threads))
+
+    def predict(self, notes: Sequence[Note]) -> Answers:
+        readings = [self.reader.read(note.text) for note in notes]
+        features = encode(self.manifest.feature_encodings, notes)
+        scores = np.full((len(notes), len(self.manifest.scale.classes)), np.nan)
+        for batch in batches(readings):
+            scores[batch] = self._score([readings[index] for index in batch], features[batch])
+        answered = np.isfinite(scores).all(axis=1)
+        scores[~answered] = np.nan
+        return Answers(
+            self.manifest.calibration.apply(scores),
+            np.array([reading.cut for reading in readings], dtype=np.bool_),
+            [
+                None if has_answer else reading.refusal or MODEL_FAILED
+                for reading, has_answer in zip(readings, answered, strict=True)
+            ],
+        )
+
+    def _score(self, readings: list[Reading], features: NDArray[np.float32]) -> NDArray[np.float32]:
+        try:
+            return self._engine.run(readings, features)
+        except Exception:  # the engine's errors share no narrower base class
+            if len(readings) == 1:
+                return np.full((1, len(self.manifest.scale.classes)), np.nan, dtype=np.float32)
+            return np.concatenate(
+                [
+                    self._score([each], row[None])
+                    for each, row in zip(readings, features, strict=True)
+                ]
+            )

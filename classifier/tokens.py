@@ -1,0 +1,75 @@
+"""Turns text into windows of tokens, the same way in training and serving."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+from tokenizers.models import WordPiece
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
+
+from classifier.manifest import TextSettings
+
+START, END, UNKNOWN = "[CLS]", "[SEP]", "[UNK]"
+
+EMPTY_TEXT = "the text is empty"
+UNREADABLE_TEXT = "the model cannot read the text"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A text's windows, each between its start and end marks; or why it has none."""
+
+    windows: tuple[NDArray[np.int32], ...] = field(default=(), repr=False)
+    cut: bool = False
+    refusal: str | None = None
+
+    def __len__(self) -> int:
+        return sum(map(len, self.windows))
+
+
+class Reader:
+    def __init__(self, tokenizer: Tokenizer, settings: TextSettings) -> None:
+        self.settings = settings
+        self._tokenizer = tokenizer
+        self._start, self._end, self._unknown = map(tokenizer.token_to_id, (START, END, UNKNOWN))
+
+    @classmethod
+    def from_vocabulary(cls, vocabulary: Mapping[str, int], settings: TextSettings) -> Self:
+        """Take only the vocabulary from an encoder: clinical BERTs ship no reliable settings."""
+        tokenizer = Tokenizer(WordPiece(dict(vocabulary), unk_token=UNKNOWN))
+        tokenizer.normalizer = BertNormalizer(
+            lowercase=settings.lower_case, strip_accents="é" not in vocabulary
+        )
+        tokenizer.pre_tokenizer = BertPreTokenizer()
+        return cls(tokenizer, settings)
+
+    @classmethod
+    def load(cls, path: Path, settings: TextSettings) -> Self:
+        return cls(Tokenizer.from_str(path.read_text(encoding="utf-8")), settings)
+
+    def save(self, path: Path) -> None:
+        path.write_text(self._tokenizer.to_str(), encoding="utf-8")
+
+    def read(self, text: str) -> Reading:
+        if not any(map(str.isalnum, text)):
+            return Reading(refusal=EMPTY_TEXT)
+        # Half a surrogate pair, left by a system that cut the text, would stop the tokenizer.
+        ids = self._tokenizer.encode(text.encode(errors="ignore").decode()).ids
+        if all(token == self._unknown for token in ids):
+            return Reading(refusal=UNREADABLE_TEXT)
+        room = self.settings.window_tokens - 2
+        limit = room * self.settings.max_windows
+        cut = len(ids) > limit
+        if cut:
+            # A letter opens with the complaint and closes with the assessment.
+            ids = ids[: limit // 2] + ids[-(limit // 2) :]
+        windows = tuple(
+            np.array([self._start, *ids[start : start + room], self._end], dtype=np.int32)
+            for start in range(0, len(ids), room)
+        )
+        return Reading(windows, cut)
