@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.servers import KafkaServer, RedisServer, UnavailableError
 
+pytest_plugins = ["tests.models"]
+
 # The same examples on every run, and no time limits: a first call may compile or load a model.
 settings.register_profile(
     "quick",
