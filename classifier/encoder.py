@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from classifier.manifest import Architecture
 from classifier.tokens import Reader
 
-# Under the names that transformers' BERT gives them, plus "head.weight" and "head.bias".
+# Under the names that transformers' BERT gives them, plus "head.*", "words.*" and "blend".
 Weights = Mapping[str, NDArray[np.float32]]
 
 

@@ -1,7 +1,7 @@
 """Runs a graph in ONNX Runtime."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from pathlib import Path
 
 import numpy as np
@@ -59,9 +59,16 @@ class Engine:
         inputs = {
             "tokens": np.concatenate(windows),
             "positions": np.concatenate([np.arange(len(w), dtype=np.int32) for w in windows]),
-            "window_lengths": np.array(list(map(len, windows)), dtype=np.int64),
+            "window_lengths": _lengths(windows),
         }
         if features is not None:
+            words = [reading.words for reading in readings]
+            inputs["words"] = np.concatenate(words)
+            inputs["word_counts"] = _lengths(words)
             inputs["features"] = features
-            inputs["note_lengths"] = np.array(list(map(len, readings)), dtype=np.int64)
+            inputs["note_lengths"] = _lengths(readings)
         return np.asarray(self._session.run(None, inputs)[0])
+
+
+def _lengths(runs: Sequence[Sized]) -> NDArray[np.int64]:
+    return np.array(list(map(len, runs)), dtype=np.int64)

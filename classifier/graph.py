@@ -115,7 +115,21 @@ class _Bert:
             features,
             axis=1,
         )
-        return self._dense(summary, "head")
+        network_share, words_share = np.split(self._weights["blend"], 2)
+        network = op("Mul", self._dense(summary, "head"), network_share)
+        return op("Add", network, op("Mul", self._word_scores(features), words_share))
+
+    def _word_scores(self, features: str) -> str:
+        op, weights = self.graph, self._weights
+        words = op.input("words", TensorProto.INT32, ["words"])
+        counts = op.input("word_counts", TensorProto.INT64, ["notes"])
+        vocabulary = len(weights["embeddings.word_embeddings.weight"])
+        for_words, for_features = np.split(weights["words.weight"].T, [vocabulary])
+        bags = op("SplitToSequence", op("Gather", for_words, words), counts)
+        sums = op.each(lambda bag: op("ReduceSum", bag, _ints(0)), bags)
+        sizes = op("Unsqueeze", op("Cast", counts, to=TensorProto.FLOAT), _ints(1))
+        scores = op("Add", op("Div", sums, op("Sqrt", sizes)), weights["words.bias"])
+        return op("Gemm", features, for_features, scores) if for_features.size else scores
 
     def _layer(self, states: str, windows: str, layer: str) -> str:
         op = self.graph

@@ -39,7 +39,9 @@ class Top:
             windows, present = _pad(
                 self._dense(vectors, f"{layer}attention.self.{part}"), window_lengths
             )
-            projections.append(windows.unflatten(2, (self._architecture.heads, -1)).transpose(1, 2))
+            projections.append(
+                windows.view(*present.shape, self._architecture.heads, -1).transpose(1, 2)
+            )
         query, key, value = projections
         context = functional.scaled_dot_product_attention(query, key, value, present[:, None, None])
         return self._feed_forward(vectors, context.transpose(1, 2).flatten(2)[present], layer)

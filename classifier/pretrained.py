@@ -30,8 +30,8 @@ _ADVICE = "give --encoder another BERT: its name on the Hugging Face hub, or a f
 
 def load_encoder(name: str, depth: int | None) -> Encoder:
     """Load the first `depth` layers of the BERT in the folder or hub repository `name`."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     local = Path(name).expanduser()
     try:
         if local.is_dir():

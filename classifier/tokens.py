@@ -31,6 +31,11 @@ class Reading:
     def __len__(self) -> int:
         return sum(map(len, self.windows))
 
+    @property
+    def words(self) -> NDArray[np.int32]:
+        """Its distinct tokens."""
+        return np.unique(np.concatenate(self.windows))
+
 
 class Reader:
     def __init__(self, tokenizer: Tokenizer, settings: TextSettings) -> None:

@@ -14,6 +14,7 @@ from classifier.calibration import Calibration
 from classifier.cases import Case, Note, Progress
 from classifier.encoder import Encoder
 from classifier.engine import Engine, batches, thread_count
+from classifier.examples import Examples
 from classifier.features import Feature, encode, field_key
 from classifier.folder import GRAPH, TOKENIZER, WEIGHTS, drafting, seal, verify
 from classifier.graph import model_graph, trunk_graph
@@ -24,7 +25,8 @@ from classifier.recipe import MIN_CASES, Recipe
 from classifier.splitting import split_cases
 from classifier.tokens import Reader, Reading
 from classifier.trunk import TrunkCache
-from classifier.tuning import TUNED_LAYERS, Examples, fine_tune
+from classifier.tuning import TUNED_LAYERS, fine_tune
+from classifier.words import fit_words
 from schemas import InputError, Scale
 
 # About 10,000 short notes under bert-base. More spill into a file that has no name.
@@ -63,6 +65,9 @@ def _train_into(draft: Path, cases: Sequence[Case], recipe: Recipe, progress: Pr
     ]
     split = split_cases(keys, labels.tolist(), recipe.seed, recipe.test_split)
 
+    examples = Examples(
+        readings, torch.tensor(rows), torch.tensor(labels), len(scale.classes), split
+    )
     architecture = encoder.architecture
     tuned_layers = min(TUNED_LAYERS, architecture.depth)
     with SpooledTemporaryFile(CACHE_MEMORY_BYTES) as store:
@@ -70,12 +75,15 @@ def _train_into(draft: Path, cases: Sequence[Case], recipe: Recipe, progress: Pr
         trunk = Engine(trunk_graph(encoder.weights, architecture, frozen), recipe.threads)
         cache = TrunkCache(trunk, readings, store, progress)
         del trunk
-        examples = Examples(cache, torch.tensor(rows), torch.tensor(labels), len(scale.classes))
         top = Top(encoder.weights, architecture, tuned_layers)
-        best = fine_tune(top, encoder.weights, examples, split, progress)
+        best = fine_tune(top, encoder.weights, cache, examples, progress)
 
     progress("Calibrating", 0, None)
-    weights = {**encoder.weights, **best.weights}
+    weights = {
+        **encoder.weights,
+        **best.weights,
+        **fit_words(examples, best.scores, encoder.weights),
+    }
     encoder.reader.save(draft / TOKENIZER)
     (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
     (draft / GRAPH).write_bytes(model_graph(weights, architecture))

@@ -9,74 +9,67 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from classifier.calibration import Calibration
 from classifier.cases import Progress
 from classifier.encoder import Weights
-from classifier.head import Head, fit_heads
-from classifier.metrics import log_losses
+from classifier.examples import Examples
+from classifier.head import Head
 from classifier.network import Top
-from classifier.splitting import Split
+from classifier.regression import calibrated_loss
 from classifier.trunk import TrunkCache
 
+# The paper's NN2, which it found as accurate as NN3. A second layer makes an epoch ten times longer.
 TUNED_LAYERS = 1
-BATCH_CASES = 32
+DROPOUT = 0.15  # the lowest of the paper's three, which all did as well
+# These four were chosen on emergency-department notes and on synthetic referrals.
+LEARNING_RATE = 5e-4
+HEAD_LEARNING_RATE = 5e-3  # its weights are in units of their priors
 EPOCHS = 6
 PATIENCE = 3
-LEARNING_RATE = 3e-4
-HEAD_LEARNING_RATE = 3e-4
-DROPOUT = 0.15
+# BERT's usual fine-tuning.
+BATCH_CASES = 32
 WARM_UP_SHARE = 0.1
 MAX_GRADIENT_NORM = 1.0
 
 
 @dataclass(frozen=True)
-class Examples:
-    """The cases as the top layers see them."""
-
-    cache: TrunkCache
-    features: Tensor
-    labels: Tensor
-    classes: int
-
-    def head_inputs(self, top: Top, cases: Sequence[int]) -> Tensor:
-        summaries = [
-            top.summarise(self.cache.states(cases[start : start + BATCH_CASES]))
-            for start in range(0, len(cases), BATCH_CASES)
-        ]
-        return torch.cat([torch.cat(summaries), self.features[list(cases)]], dim=1)
-
-
-@dataclass(frozen=True)
 class Checkpoint:
     epoch: int
-    loss: float
     weights: Weights
+    scores: Tensor  # on the calibration cases, as is the loss
+    loss: float
 
 
 def fine_tune(
-    top: Top, start: Weights, examples: Examples, split: Split, progress: Progress
+    top: Top, start: Weights, cache: TrunkCache, examples: Examples, progress: Progress
 ) -> Checkpoint:
-    """The weights of the epoch that does best on the calibration cases."""
-    held_out_labels = examples.labels[split.calibration]
+    """The epoch that does best on the calibration cases. Epoch 0 has only its head fitted."""
+    split = examples.split
+
+    def head_inputs(cases: Sequence[int]) -> Tensor:
+        summaries = [
+            top.summarise(cache.states(cases[first : first + BATCH_CASES]))
+            for first in range(0, len(cases), BATCH_CASES)
+        ]
+        return torch.cat([torch.cat(summaries), examples.features[list(cases)]], dim=1)
 
     def checkpoint(epoch: int) -> Checkpoint:
         with torch.no_grad():
-            scores = head.scores(examples.head_inputs(top, split.calibration))
+            scores = head.scores(head_inputs(split.calibration))
         layers = {name: value.detach().numpy().copy() for name, value in top.parameters.items()}
-        return Checkpoint(epoch, _loss(scores, held_out_labels), {**layers, **head.folded()})
+        loss = calibrated_loss(scores, examples.labels[split.calibration])
+        return Checkpoint(epoch, {**layers, **head.folded()}, scores, loss)
 
     steps = EPOCHS * math.ceil(len(split.training) / BATCH_CASES)
     progress("Fine-tuning", 0, steps)
-    head = _first_head(top, start, examples, split)
+    with torch.no_grad():
+        inputs = head_inputs(range(len(examples.labels)))
+    head = Head.fit(inputs, examples, start)
     best = checkpoint(0)
 
     layers = list(top.parameters.values())
     linear = [head.weight.requires_grad_(), head.bias.requires_grad_()]
-    optimiser = torch.optim.AdamW(
-        [{"params": layers}, {"params": linear, "lr": HEAD_LEARNING_RATE}],
-        LEARNING_RATE,
-        fused=True,
-    )
+    optimiser = torch.optim.AdamW(layers, LEARNING_RATE, fused=True)
+    optimiser.add_param_group({"params": linear, "lr": HEAD_LEARNING_RATE})
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps)
     )
@@ -84,7 +77,7 @@ def fine_tune(
     training = torch.tensor(split.training)
     for epoch in range(1, EPOCHS + 1):
         for batch in training[torch.randperm(len(training))].tensor_split(steps // EPOCHS):
-            scores = head.scores(examples.head_inputs(top, batch.tolist()), DROPOUT)
+            scores = head.scores(head_inputs(batch.tolist()), DROPOUT)
             optimiser.zero_grad()
             torch.autograd.backward(functional.cross_entropy(scores, examples.labels[batch]))
             torch.nn.utils.clip_grad_norm_(layers + linear, MAX_GRADIENT_NORM)
@@ -96,19 +89,3 @@ def fine_tune(
             progress("Fine-tuning", steps, steps)
             break
     return best
-
-
-def _first_head(top: Top, start: Weights, examples: Examples, split: Split) -> Head:
-    with torch.no_grad():
-        inputs = examples.head_inputs(top, split.training)
-        held_out = examples.head_inputs(top, split.calibration)
-    text_width = inputs.shape[1] - examples.features.shape[1]
-    heads = fit_heads(inputs, examples.labels[split.training], examples.classes, text_width, start)
-    labels = examples.labels[split.calibration]
-    return min(heads, key=lambda head: _loss(head.scores(held_out), labels))
-
-
-def _loss(scores: Tensor, labels: Tensor) -> float:
-    """The log loss once calibrated, as overconfidence that calibration removes is no fault."""
-    calibration = Calibration.fit(scores.numpy(), labels.numpy())
-    return float(log_losses(calibration.apply(scores.numpy()), labels.numpy()).mean())

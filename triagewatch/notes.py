@@ -42,7 +42,7 @@ def added_columns(
     probabilities: NDArray[np.float64], classes: Sequence[str], version: str
 ) -> dict[str, Sequence[object]]:
     """What `predict` adds to a file. A refusal, which is a row of NaN, gets empty cells."""
-    answered = ~np.isnan(probabilities).any(axis=1)
+    answered = ~np.isnan(probabilities[:, 0])
     likeliest = probabilities.argmax(axis=1)
     rounded = probabilities.round(PROBABILITY_DECIMALS)
     return {
