@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     StringConstraints,
@@ -16,15 +17,23 @@ from schemas.errors import InputError, explain
 from schemas.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_YEAR, MIN_YEAR
 
 SCHEMA_VERSION = 1
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (MIN_YEAR, MAX_YEAR + 1))
+
+
+def _not_bare_digits(time: object) -> object:
+    if isinstance(time, str) and time.strip().replace(".", "").isdigit():
+        raise ValueError("write it as in 2025-03-03T14:30:00Z")  # or 20250303 would be in 1970
+    return time
 
 
 def _plausible_time(time: datetime) -> datetime:
-    if not MIN_YEAR <= time.year <= MAX_YEAR:
+    time = time if time.tzinfo else time.replace(tzinfo=UTC)
+    if not _EARLIEST <= time < _LATEST:
         raise ValueError(f"the year is not between {MIN_YEAR} and {MAX_YEAR}")
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return time
 
 
-Time = Annotated[datetime, AfterValidator(_plausible_time)]
+Time = Annotated[datetime, BeforeValidator(_not_bare_digits), AfterValidator(_plausible_time)]
 Identifier = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_ID_LENGTH)
 ]

@@ -37,6 +37,14 @@ class Referral(_AboutReferral):
     attributes: Attributes | None = Field(default=None, max_length=MAX_ATTRIBUTES, repr=False)
     cancelled: bool = False
 
+    @field_validator("attributes", mode="before")
+    @classmethod
+    def _is_flat(cls, attributes: object) -> object:
+        values = attributes.values() if isinstance(attributes, dict) else ()
+        if any(isinstance(value, dict | list) for value in values):
+            raise ValueError("they must be flat, with no lists or objects")
+        return attributes
+
     @model_validator(mode="after")
     def _has_text(self) -> Self:
         # An empty or null text is a referral for manual triage; no field at all is a bad mapping.
@@ -55,6 +63,7 @@ class Prediction(_AboutReferral):
     predicted: ClassName | None = None
     received_at: Time | None = None
     revised_at: Time | None = None
+    referral_offset: int | None = Field(default=None, ge=0, lt=2**63)
     urgency: tuple[ClassName, ...] | None = Field(default=None, max_length=MAX_CLASSES)
     calibration_cases: int | None = Field(default=None, ge=0, lt=2**31)
     text_cut: bool = False
@@ -85,3 +94,7 @@ class Label(_AboutReferral):
         if label is not None and not label.strip():
             raise ValueError("it is empty; send null to withdraw a label")
         return label
+
+    def decided_at(self, recorded_at: float) -> float:
+        """No later than its record, or a mistyped year would outrank every correction."""
+        return min(self.labelled_at.timestamp(), recorded_at) if self.labelled_at else recorded_at

@@ -19,6 +19,7 @@ from typing import Any, NoReturn, Protocol
 import faust
 
 from streams.broker import Broker
+from streams.faust_app import faust_app
 from streams.heartbeat import Heartbeat
 from streams.outages import outlast_outages
 from streams.topics import Record
@@ -72,7 +73,7 @@ def run_agent(
                 await asyncio.sleep(TICK_SECONDS)
 
     async def serve(folder: str) -> int:
-        app = _app(role, broker, folder)
+        app = faust_app(role, broker, folder)
         topics = app.topic(*service.topics, key_serializer="raw", value_serializer="raw")
         app.agent(topics, name=role)(consume)
         asked_to_stop = asyncio.Event()
@@ -102,22 +103,6 @@ async def _run(app: faust.App) -> None:
         await app.wait()
     except Exception:
         log.exception("Faust could not start")
-
-
-def _app(role: str, broker: Broker, folder: str) -> faust.App:
-    return faust.App(
-        broker.group(role),
-        broker=[f"kafka://{server}" for server in broker.servers],
-        datadir=folder,
-        web_enabled=False,
-        topic_disable_leader=True,
-        topic_allow_declare=False,
-        table_standby_replicas=0,  # there are no tables, and this picks Kafka's plain assignor
-        consumer_auto_offset_reset="earliest",
-        broker_session_timeout=10.0,
-        broker_commit_interval=1.0,
-        stream_recovery_delay=0.0,
-    )
 
 
 def _record_of(message: Any) -> Record:

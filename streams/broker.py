@@ -47,6 +47,7 @@ class Broker:
             **self.client_options,
             group_id=role and self.group(role),
             enable_auto_commit=False,
+            isolation_level="read_committed",
             auto_offset_reset="earliest",
             allow_auto_create_topics=False,
             fetch_max_wait_ms=100,
@@ -70,7 +71,10 @@ class Broker:
 class Publisher:
     def __init__(self, broker: Broker) -> None:
         self._producer = KafkaProducer(
-            **broker.client_options, batch_size=PRODUCER_BATCH_BYTES, linger_ms=20, metrics_enabled=False
+            **broker.client_options,
+            batch_size=PRODUCER_BATCH_BYTES,
+            linger_ms=20,
+            metrics_enabled=False,
         )
 
     def publish(self, messages: Iterable[Outgoing]) -> None:

@@ -109,6 +109,7 @@ class Replay:
         if self._retrainer:
             archived = (TOPICS.referrals, TOPICS.labels, TOPICS.drift)
             self._retrainer.consume([r for r in records if r.topic in archived], self._now)
+            self._retrainer.forget_old_cases(self._now)
             if self._retrainer.is_due():
                 attempt(self.registry, self._retraining, progress)
 

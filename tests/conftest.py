@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.servers import KafkaServer, RedisServer, UnavailableError
 
-pytest_plugins = ["tests.models"]
+pytest_plugins = ["tests.models", "tests.triagewatch.cli"]
 
 # The same examples on every run, and no time limits: a first call may compile or load a model.
 settings.register_profile(

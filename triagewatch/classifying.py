@@ -56,7 +56,8 @@ class FileJob:
         with open_csv(out, source=self.file) as writer:
             for table in self._batches("Predicting"):
                 rows = self._answer(model, notes_in(table, self.columns, manifest.features))
-                writer.write(table, added_columns(rows, manifest.scale.classes, manifest.version))
+                versions = [manifest.version] * len(rows)
+                writer.write(table, added_columns(rows, manifest.scale.classes, versions))
 
     def evaluate(self, model: Classifier, scale: Scale) -> Metrics:
         """`scale` is the model's, perhaps with another order of urgency."""

@@ -39,14 +39,14 @@ def cases_in(
 
 
 def added_columns(
-    probabilities: NDArray[np.float64], classes: Sequence[str], version: str
+    probabilities: NDArray[np.float64], classes: Sequence[str], versions: Sequence[str | None]
 ) -> dict[str, Sequence[object]]:
     """What `predict` adds to a file. A refusal, which is a row of NaN, gets empty cells."""
     answered = ~np.isnan(probabilities[:, 0])
-    likeliest = probabilities.argmax(axis=1)
+    likeliest = np.nan_to_num(probabilities).argmax(axis=1)
     rounded = probabilities.round(PROBABILITY_DECIMALS)
     return {
         "predicted": [classes[i] if a else None for i, a in zip(likeliest, answered, strict=True)],
-        "model_version": [version if has_answer else None for has_answer in answered],
+        "model_version": [v if a else None for v, a in zip(versions, answered, strict=True)],
         **{f"p_{name}": rounded[:, index].tolist() for index, name in enumerate(classes)},
     }

@@ -17,8 +17,9 @@ def read_log(table: Table, columns: Columns, urgency: Sequence[str]) -> tuple[Lo
     """Also return how many rows repeat a referral and version. The first with a label counts."""
     classes, probabilities = probabilities_in(table)
     ids = columns.ids(table)
-    rows = pl.DataFrame({"version": _versions(table), "label": table.cells(columns.label)})
-    rows = rows.with_row_index("row").filter(pl.Series(~np.isnan(probabilities).all(axis=1)))
+    labels = table.cells(columns.label)
+    rows = pl.DataFrame({"version": _versions(table), "label": labels})
+    rows = rows.with_row_index("row").filter(np.asarray(~np.isnan(probabilities).all(axis=1)))
     answered = len(rows)
     if ids is not None and len(set(ids)) < len(ids):
         rows = (
@@ -30,14 +31,20 @@ def read_log(table: Table, columns: Columns, urgency: Sequence[str]) -> tuple[Lo
     if rows["version"].n_unique() > MAX_MODEL_VERSIONS:
         raise InputError(f"the file has more than {MAX_MODEL_VERSIONS:,} model versions")
 
+    unknown = (
+        _class_indices(labels, Scale.of(classes)) == UNLABELLED
+    ) & labels.is_not_null().to_numpy()
+    fault = f"the label is not one of {', '.join(classes)}"
+    refuse_rows(table, columns.label, unknown, fault)
+
     models = []
     for (version,), own in rows.group_by("version", maintain_order=True):
         places = own["row"].to_numpy().astype(np.intp)
         given = probabilities[places]
         known = ~np.isnan(given).all(axis=0)  # a version may lack a class that another has
         scale = Scale.of([name for name, has in zip(classes, known, strict=True) if has], urgency)
-        labels = _class_indices(own["label"], scale, table, places, columns.label)
-        models.append(ModelLog(version, scale, places, np.nan_to_num(given[:, known]), labels))
+        indices = _class_indices(own["label"], scale)
+        models.append(ModelLog(version, scale, places, np.nan_to_num(given[:, known]), indices))
     times = columns.times_to_order_by(table), columns.labelled_times(table)
     return Log(ids or row_number_ids(table), *times, models), answered - len(rows)
 
@@ -51,12 +58,7 @@ def _versions(table: Table) -> pl.Series:
     return versions
 
 
-def _class_indices(
-    labels: pl.Series, scale: Scale, table: Table, places: NDArray[np.intp], column: str
-) -> NDArray[np.int64]:
+def _class_indices(labels: pl.Series, scale: Scale) -> NDArray[np.int64]:
     spellings = {label: scale.index_of(label) for label in labels.drop_nulls().unique()}
-    indices = labels.replace_strict(spellings, default=UNLABELLED, return_dtype=pl.Int64)
-    if indices.has_nulls():
-        where = table.where(int(places[indices.is_null().arg_true()[0]]), column)
-        raise InputError(f"{where}: the label is not one of {', '.join(scale.classes)}")
-    return indices.to_numpy()
+    indices = labels.replace_strict(spellings, default=None, return_dtype=pl.Int64)
+    return indices.fill_null(UNLABELLED).to_numpy()

@@ -2,18 +2,20 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from classifier.cases import Progress
-from classifier.folder import read_manifest
+from classifier.folder import Manifest, read_manifest
 from schemas import DriftEvent, InputError, ModelEvent, Prediction, time_at
 from streams.replay import Delivery, Replay
 from triagewatch.columns import Columns, row_number_ids
 from triagewatch.messages import labels_in, referrals_in
+from triagewatch.notes import added_columns
 from triagewatch.tables import Table
 
 # A file without times is played as if its referrals had come at this pace, up to now.
@@ -44,21 +46,23 @@ class TableReplay:
         turn_of_row = np.argsort(np.argsort(times, kind="stable"))
         self.predictions = [answered[turn] for turn in turn_of_row]
 
-    def added_columns(self) -> dict[str, list[str | float | None]]:
+    def added_columns(self) -> dict[str, Sequence[object]]:
         """What `predict` adds to a file. A later model may have more classes than the first."""
         rows = [prediction.probabilities or {} for prediction in self.predictions]
-        classes = dict.fromkeys(name for row in rows for name in row)
-        return {
-            "predicted": [prediction.predicted for prediction in self.predictions],
-            "model_version": [prediction.model_version for prediction in self.predictions],
-            **{f"p_{name}": [row.get(name) for row in rows] for name in classes},
-        }
+        classes = list(dict.fromkeys(chain(self._first_model.scale.classes, *rows)))
+        probabilities = [[row.get(name, math.nan) for name in classes] for row in rows]
+        versions = [prediction.model_version for prediction in self.predictions]
+        return added_columns(np.reshape(probabilities, (-1, len(classes))), classes, versions)
+
+    @property
+    def _first_model(self) -> Manifest:
+        registry = self.replay.registry
+        return read_manifest(registry.folder(registry.ledger().succession[0]))
 
     def _deliveries(
         self, times: list[float], labelled_at: NDArray[np.float64] | None
     ) -> list[Delivery]:
-        table, columns, registry = self.table, self.columns, self.replay.registry
-        manifest = read_manifest(registry.folder(registry.ledger().succession[0]))
+        table, columns, manifest = self.table, self.columns, self._first_model
         ids = columns.ids(table) or row_number_ids(table)
         referrals = referrals_in(table, columns, ids, manifest.features)
         labels = list(labels_in(table, columns, ids))

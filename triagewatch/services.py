@@ -18,7 +18,8 @@ CHECK_SECONDS = 0.2
 
 def run_service(role: str, settings: Settings) -> None:
     start_logging(settings.log_level)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the service sets its own
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
     broker, registry = settings.broker, Registry(settings.home.absolute())
     heartbeat = Heartbeat.of(settings.prefix, role)
     outlast_outages(broker.create_topics, settings.join_retention)

@@ -4,6 +4,7 @@ import tomllib
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import (
     BeforeValidator,
@@ -35,6 +36,13 @@ def _split_commas(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value
+
+
+def _has_good_port(url: SplitResult) -> bool:
+    try:
+        return url.port != 0
+    except ValueError:  # its message quotes the port, which may be part of a password
+        return False
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
@@ -75,11 +83,20 @@ class Settings(BaseSettings):
             raise ValueError(f"choose among {', '.join(DETECTOR_NAMES)}")
         return names
 
+    @field_validator("kafka")
+    @classmethod
+    def _is_broker_list(cls, brokers: str) -> str:
+        servers = [urlsplit(f"//{server.strip()}") for server in brokers.split(",")]
+        if not all(s.hostname and not s.path and _has_good_port(s) for s in servers):
+            raise ValueError("write it as host:port, with commas between brokers")
+        return brokers
+
     @field_validator("redis")
     @classmethod
     def _is_redis_url(cls, url: SecretStr) -> SecretStr:
-        if not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("it must start with redis://, rediss:// or unix://")
+        parts = urlsplit(url.get_secret_value())
+        if parts.scheme not in ("redis", "rediss", "unix") or not _has_good_port(parts):
+            raise ValueError("write it as in redis://127.0.0.1:6379/0")
         return url
 
     @model_validator(mode="after")

@@ -53,18 +53,19 @@ class Triage:
         referrals, dead_letters = [], []
         for record in records:
             try:
-                referrals.append((Referral.decode(record.value), time_at(record.time)))
+                referrals.append((Referral.decode(record.value), record))
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))
         answers = iter(self._classify([r for r, _ in referrals if not r.cancelled]))
         predictions = [
             Prediction(
                 referral_id=referral.referral_id,
-                received_at=referral.received_at or recorded_at,
-                revised_at=recorded_at,
+                received_at=referral.received_at or time_at(record.time),
+                revised_at=time_at(record.time),
+                referral_offset=record.offset,
                 **({"cancelled": True} if referral.cancelled else next(answers)),
             )
-            for referral, recorded_at in referrals
+            for referral, record in referrals
         ]
         return predictions, dead_letters
 

@@ -11,17 +11,23 @@ from streams.ordering import revision_to_judge
 MAX_FORECASTS = 64
 
 
+# A time, and an offset that orders the revisions of one millisecond.
+Revision = tuple[float, int]
+
+
 class Forecast(msgspec.Struct, array_like=True, frozen=True):
     """One prediction. `probabilities` is None where the model could not answer."""
 
     version: str | None
     probabilities: list[float] | None
-    recorded_at: float
-    revised_at: float | None
+    revision: Revision
+    is_dated: bool  # by the referral's record; otherwise by the prediction's own
+    is_ours: bool
 
     @property
-    def revision(self) -> float:
-        return self.recorded_at if self.revised_at is None else self.revised_at
+    def source(self) -> str | None:
+        """Outside models may run side by side. Ours follow one another, and count as one."""
+        return None if self.is_ours else self.version
 
 
 class Decision(msgspec.Struct, array_like=True, frozen=True):
@@ -43,20 +49,20 @@ class Entry(msgspec.Struct, array_like=True):
     received_at: float | None = None
     predicted_at: float | None = None
     forecasts: list[Forecast] = []
-    revised_at: float | None = None
-    cancelled_at: float | None = None
+    latest_revision: Revision = (0.0, 0)
+    cancellation: Revision | None = None
     decision: Decision | None = None
     first_labelled_at: float | None = None
     label_recorded_at: float | None = None
-    # After its turn: the versions that have had it, and the revision that they were judged on.
-    passed: list[str] = []
-    passed_revision: float | None = None
     unknown_label: bool = False
+    was_settled: bool = False
+    # After its turn: one forecast a source, without its probabilities.
+    passed: list[Forecast] = []
 
-    def add_forecast(self, forecast: Forecast, received_at: float) -> None:
+    def add_forecast(self, forecast: Forecast, received_at: float, recorded_at: float) -> None:
         self.received_at = _earliest(self.received_at, received_at)
-        self.predicted_at = _earliest(self.predicted_at, forecast.recorded_at)
-        self.revised_at = max(self.revised_at or 0.0, forecast.revision)
+        self.predicted_at = _earliest(self.predicted_at, recorded_at)
+        self.latest_revision = max(self.latest_revision, forecast.revision)
         if self._is_news(forecast):
             self.forecasts = sorted([*self.forecasts, forecast], key=lambda f: f.revision)
             if len(self.forecasts) > MAX_FORECASTS:
@@ -69,8 +75,8 @@ class Entry(msgspec.Struct, array_like=True):
             self.first_labelled_at = _earliest(self.first_labelled_at, decision.labelled_at)
             self.label_recorded_at = _earliest(self.label_recorded_at, decision.recorded_at)
 
-    def cancel(self, at: float) -> None:
-        self.cancelled_at = max(self.cancelled_at or 0.0, at)
+    def cancel(self, revision: Revision) -> None:
+        self.cancellation = max(self.cancellation or revision, revision)
 
     @property
     def label(self) -> Fingerprint | None:
@@ -79,7 +85,7 @@ class Entry(msgspec.Struct, array_like=True):
     @property
     def is_cancelled(self) -> bool:
         """An amendment after a cancellation brings the referral back."""
-        return self.cancelled_at is not None and self.cancelled_at >= (self.revised_at or 0.0)
+        return self.cancellation is not None and self.cancellation >= self.latest_revision
 
     @property
     def queued_at(self) -> float | None:
@@ -88,31 +94,32 @@ class Entry(msgspec.Struct, array_like=True):
         return self.received_at if answered and not self.is_cancelled else None
 
     def take_turn(self) -> list[Forecast]:
-        """Choose one forecast a version to judge, and keep only a mark of having done so."""
-        first_labelled_at = self.first_labelled_at or math.inf
-        if dated := [f.revised_at for f in self.forecasts if f.revised_at is not None]:
-            self.passed_revision = revision_to_judge(dated, first_labelled_at)
-        chosen = []
-        for version in sorted({f.version for f in self.forecasts if f.version is not None}):
-            self.passed.append(version)
-            # Without `revised_at`, only one model's own predictions can be put in order.
-            revisions = {
-                f.revision: f
-                for f in self.forecasts
-                if f.version == version and f.revised_at in (None, self.passed_revision)
-            }
-            if revisions:
-                chosen.append(revisions[revision_to_judge(revisions, first_labelled_at)])
+        """Choose one forecast a source to judge, and keep only a mark of having done so."""
+        dated = [forecast for forecast in self.forecasts if forecast.is_dated]
+        revised_at = self._choose(dated).revision[0] if dated else None
+        by_source: dict[str | None, list[Forecast]] = {}
+        for forecast in self.forecasts:
+            if not forecast.is_dated or forecast.revision[0] == revised_at:
+                by_source.setdefault(forecast.source, []).append(forecast)
+        chosen = [self._choose(forecasts) for forecasts in by_source.values()]
+        self.passed += [msgspec.structs.replace(each, probabilities=None) for each in chosen]
         self.forecasts = []
         return [forecast for forecast in chosen if forecast.probabilities]
 
+    def _choose(self, forecasts: list[Forecast]) -> Forecast:
+        by_time = {forecast.revision[0]: forecast for forecast in forecasts}  # the last of each
+        return by_time[revision_to_judge(by_time, self.first_labelled_at or math.inf)]
+
     def _is_news(self, forecast: Forecast) -> bool:
-        if self.passed:  # only another model's answer to the same revision is still wanted
-            same_revision = forecast.revised_at in (None, self.passed_revision)
-            if forecast.version in self.passed or not same_revision:
+        # After the turn, only another source's answer to the same revision is still wanted.
+        for mark in self.passed:
+            dated = mark.is_dated and forecast.is_dated
+            if mark.source == forecast.source or (
+                dated and mark.revision[0] != forecast.revision[0]
+            ):
                 return False
         return not any(
-            (known.version, known.revision) == (forecast.version, forecast.revision)
+            (known.source, known.revision) == (forecast.source, forecast.revision)
             for known in self.forecasts
         )
 

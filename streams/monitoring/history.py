@@ -111,9 +111,9 @@ def _wait_for_labels(
         new_seen = int(np.searchsorted(received_at, clock, "right"))
         new_matched = int(np.searchsorted(arrived_at, clock, "right"))
         patience.note_predictions(received_at[seen:new_seen])
-        patience.note_labels(
-            received_at[arrivals[matched:new_matched]], arrived_at[matched:new_matched]
-        )
+        now_labelled = received_at[arrivals[matched:new_matched]]
+        patience.note_labels(now_labelled, arrived_at[matched:new_matched])
+        patience.note_settled(now_labelled)
         seen, matched = new_seen, new_matched
         while passed < seen:
             window = slice(passed, min(seen, passed + QUEUE_WINDOW))

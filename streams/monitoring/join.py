@@ -53,15 +53,19 @@ class Join:
 
     def add_prediction(self, prediction: Prediction, record: Record) -> None:
         recorded_at = min(record.time, self._now)
+        revision = (recorded_at, record.offset)
+        if prediction.revised_at:
+            revision = (prediction.revised_at.timestamp(), prediction.referral_offset or 0)
         forecast = Forecast(
             prediction.model_version,
             self._versions.probabilities_of(prediction),
-            recorded_at,
-            prediction.revised_at.timestamp() if prediction.revised_at else None,
+            revision,
+            is_dated=prediction.revised_at is not None,
+            is_ours=prediction.referral_offset is not None,
         )
         entry = self._to_change(prediction.referral_id)
         if prediction.cancelled:
-            if entry.cancelled_at is None:
+            if entry.cancellation is None:
                 self._counts.cancelled += 1
                 self._counts.changed_after_turn += bool(entry.passed)
             entry.cancel(forecast.revision)
@@ -72,8 +76,8 @@ class Join:
             self._new_predictions.append(entry)
             if entry.label_recorded_at is not None:
                 self._new_matches.append(entry)
-        received_at = prediction.received_at
-        entry.add_forecast(forecast, received_at.timestamp() if received_at else recorded_at)
+        received_at = prediction.received_at.timestamp() if prediction.received_at else recorded_at
+        entry.add_forecast(forecast, received_at, recorded_at)
 
     def add_label(self, label: Label, record: Record) -> None:
         entry = self._to_change(label.referral_id)
@@ -81,7 +85,7 @@ class Join:
         recorded_at = min(record.time, self._now)
         entry.add_decision(
             Decision(
-                label.labelled_at.timestamp() if label.labelled_at else recorded_at,
+                label.decided_at(recorded_at),
                 recorded_at,
                 record.partition,
                 record.offset,
@@ -104,7 +108,7 @@ class Join:
             decision = entry.decision
             if decision is None or decision.label is None or entry.unknown_label:
                 continue
-            versions = [*entry.passed, *(f.version for f in entry.forecasts if f.probabilities)]
+            versions = [forecast.version for forecast in entry.passed + entry.forecasts]
             scales = [scale for version in versions if (scale := self._versions.scale(version))]
             if scales and all(scale.find(decision.label) is None for scale in scales):
                 entry.unknown_label = True
@@ -136,6 +140,16 @@ class Join:
             np.array([entry.predicted_at for entry in self._new_matches]),
             np.array([entry.label_recorded_at for entry in self._new_matches]),
         )
+        settled = [
+            entry
+            for entry in self._changes.entries.values()
+            if entry.predicted_at is not None
+            and not entry.was_settled
+            and (entry.label is not None or entry.queued_at is None)
+        ]
+        for entry in settled:
+            entry.was_settled = True
+        patience.note_settled(np.array([entry.predicted_at for entry in settled]))
         newly_placed = [
             (place, entry.predicted_at or 0.0)
             for referral_id, entry in self._changes.entries.items()

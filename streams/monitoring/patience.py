@@ -38,10 +38,10 @@ class Patience(msgspec.Struct):
 
     delays: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(WAITS))
     faded_at: float = 0.0
-    # For each hour of the warm-up: the referrals predicted in it, and those of them labelled.
+    # For each hour of the warm-up: the referrals predicted in it, and those of them settled.
     first_hour: int | None = None
     predicted: dict[int, int] = {}
-    labelled: dict[int, int] = {}
+    settled: dict[int, int] = {}
 
     def note_predictions(self, predicted_at: Times) -> None:
         if len(predicted_at):
@@ -50,10 +50,14 @@ class Patience(msgspec.Struct):
                 self.first_hour = earliest
             self._tally(self.predicted, predicted_at)
 
+    def note_settled(self, predicted_at: Times) -> None:
+        """These referrals are no longer waited for: they have a label, or nothing to judge."""
+        if len(predicted_at):
+            self._tally(self.settled, predicted_at)
+
     def note_labels(self, predicted_at: Times, labelled_at: Times) -> None:
         if not len(predicted_at):
             return
-        self._tally(self.labelled, predicted_at)
         latest = max(self.faded_at, float(labelled_at.max()))
         kept = 0.5 ** ((latest - self.faded_at) / DELAY_HALF_LIFE)
         needed = np.searchsorted(WAITS[:-1], labelled_at - predicted_at)
@@ -72,9 +76,9 @@ class Patience(msgspec.Struct):
         if self.first_hour is not None and clock // HOUR >= self.first_hour + WARM_UP_HOURS:
             return learned
         as_old = [hour for hour in self.predicted if hour <= (clock - learned) // HOUR]
-        labelled = sum(self.labelled.get(hour, 0) for hour in as_old)
+        settled = sum(self.settled.get(hour, 0) for hour in as_old)
         predicted = sum(self.predicted[hour] for hour in as_old)
-        return learned if labelled >= SHARE_TO_GIVE_UP_IN_WARM_UP * predicted else math.inf
+        return learned if settled >= SHARE_TO_GIVE_UP_IN_WARM_UP * predicted else math.inf
 
     def turns(
         self, predicted_at: Times, labelled_at: Times, label_wait: timedelta | None, clock: float

@@ -12,21 +12,24 @@ from pathlib import Path
 from classifier.cases import Case, Note
 from schemas import InputError, Label, Referral
 from streams.ordering import revision_to_judge, tie_break
+from streams.topics import Record
 
 ARCHIVE_FORMAT = 1
 LOCK_TIMEOUT_SECONDS = 60
 
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS revisions (
-    referral_id TEXT, revised_at REAL, cancelled INTEGER, received_at REAL NOT NULL,
-    text TEXT, attributes TEXT, stored_at REAL NOT NULL,
-    PRIMARY KEY (referral_id, revised_at, cancelled)
+    referral_id TEXT, revised_at REAL, record_offset INTEGER, cancelled INTEGER NOT NULL,
+    received_at REAL NOT NULL, text TEXT NOT NULL, attributes TEXT NOT NULL,
+    stored_at REAL NOT NULL,
+    PRIMARY KEY (referral_id, revised_at, record_offset)
 );
 CREATE INDEX IF NOT EXISTS revisions_by_receipt ON revisions (received_at);
 CREATE INDEX IF NOT EXISTS revisions_by_age ON revisions (stored_at);
 CREATE TABLE IF NOT EXISTS labels (
-    referral_id TEXT, labelled_at REAL, recorded_at REAL, label TEXT, stored_at REAL NOT NULL,
-    PRIMARY KEY (referral_id, labelled_at, recorded_at)
+    referral_id TEXT, labelled_at REAL, recorded_at REAL, record_offset INTEGER, label TEXT,
+    stored_at REAL NOT NULL,
+    PRIMARY KEY (referral_id, labelled_at, recorded_at, record_offset)
 );
 CREATE INDEX IF NOT EXISTS labels_by_age ON labels (stored_at);
 PRAGMA user_version = {ARCHIVE_FORMAT};
@@ -34,14 +37,15 @@ PRAGMA user_version = {ARCHIVE_FORMAT};
 _REVISIONS_BETWEEN = """
 SELECT referral_id, revised_at, cancelled, received_at, text, attributes FROM revisions
 WHERE referral_id IN (SELECT referral_id FROM revisions WHERE received_at >= ? AND received_at < ?)
-ORDER BY referral_id, revised_at, cancelled
+ORDER BY referral_id, revised_at, record_offset
 """
 _START_OF_LATEST = """
 SELECT min(received_at) FROM
 (SELECT received_at FROM revisions WHERE received_at < ? ORDER BY received_at DESC LIMIT ?)
 """
 _LABELS_OF = """
-SELECT labelled_at, label FROM labels WHERE referral_id = ? ORDER BY labelled_at, recorded_at
+SELECT labelled_at, label FROM labels WHERE referral_id = ?
+ORDER BY labelled_at, recorded_at, record_offset
 """
 
 
@@ -73,14 +77,14 @@ class Archive:
     def close(self) -> None:
         self._db.close()
 
-    def store(self, messages: Iterable[tuple[Referral | Label, float]], now: float) -> None:
-        """Keep messages, each with the time of its record. Storing one again changes nothing."""
+    def store(self, messages: Iterable[tuple[Referral | Label, Record]], now: float) -> None:
+        """Keep messages, each with its record. Storing one again changes nothing."""
         with self._db:
-            for message, recorded_at in messages:
+            for message, record in messages:
                 if isinstance(message, Referral):
-                    self._store_referral(message, recorded_at, now)
+                    self._store_referral(message, record, now)
                 else:
-                    self._store_label(message, recorded_at, now)
+                    self._store_label(message, record, now)
 
     def forget(self, stored_before: float) -> None:
         with self._db:
@@ -106,32 +110,32 @@ class Archive:
                 continue
             live = [row for row, is_cancelled in enumerate(cancelled) if not is_cancelled]
             first_labelled_at = next(at for at, label in labels if label is not None)
-            row = revised.index(revision_to_judge([revised[r] for r in live], first_labelled_at))
+            by_time = {revised[row]: row for row in live}  # the last of each millisecond
+            row = by_time[revision_to_judge(by_time, first_labelled_at)]
             received_at = min(received[r] for r in live)
             if start <= received_at < end and texts[row].strip():
                 note = Note(texts[row], json.loads(attributes[row]))
                 cases.append(ArchivedCase(referral_id, received_at, Case(note, labels[-1][1])))
         return sorted(cases, key=lambda case: case.place)
 
-    def _store_referral(self, referral: Referral, recorded_at: float, now: float) -> None:
+    def _store_referral(self, referral: Referral, record: Record, now: float) -> None:
         self._db.execute(
-            "INSERT OR IGNORE INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 referral.referral_id,
-                recorded_at,
+                record.time,
+                record.offset,
                 referral.cancelled,
-                referral.received_at.timestamp() if referral.received_at else recorded_at,
+                referral.received_at.timestamp() if referral.received_at else record.time,
                 "" if referral.cancelled else referral.text or "",
                 json.dumps(referral.attributes or {}),
                 now,
             ),
         )
 
-    def _store_label(self, label: Label, recorded_at: float, now: float) -> None:
-        labelled_at = label.labelled_at.timestamp() if label.labelled_at else recorded_at
-        # A correction within the same millisecond comes later in its partition, and so wins.
+    def _store_label(self, label: Label, record: Record, now: float) -> None:
+        decided_at = label.decided_at(record.time)
         self._db.execute(
-            "INSERT INTO labels VALUES (?, ?, ?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET label = excluded.label",
-            (label.referral_id, labelled_at, recorded_at, label.label, now),
+            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?, ?, ?)",
+            (label.referral_id, decided_at, record.time, record.offset, label.label, now),
         )

@@ -37,11 +37,13 @@ class Retrainer:
             if isinstance(message, DriftEvent):
                 self._open_job(message)
             else:
-                cases.append((message, record.time))
+                cases.append((message, record))
         self._archive.store(cases, now)
-        self._archive.forget(stored_before=now - self._rules.retention.total_seconds())
         self._has_news = True
         return dead_letters
+
+    def forget_old_cases(self, now: float) -> None:
+        self._archive.forget(stored_before=now - self._rules.retention.total_seconds())
 
     def is_due(self) -> bool:
         """Whether to call `attempt` now."""

@@ -1,15 +1,13 @@
 """The retraining worker's shell: a kafka-python consumer, and a process that trains."""
 
 import logging
-import signal
 import subprocess
 import sys
-import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 
 from filelock import FileLock, Timeout
-from kafka.errors import CommitFailedError
+from kafka.errors import CommitFailedError, RebalanceInProgressError
 
 from schemas import InputError
 from streams.announcer import announce_steps
@@ -57,11 +55,13 @@ class RetrainingService:
         dead_letters = self._retrainer.consume(records, time.time())
         own = [letter for letter in dead_letters if letter.topic == self._topics.drift]
         self._publish([Outgoing.to(self._topics.dead_letters, letter) for letter in own])
-        with suppress(CommitFailedError):  # the records come again, which changes nothing
+        # After a rebalance the records come again, which changes nothing.
+        with suppress(CommitFailedError, RebalanceInProgressError):
             self._consumer.commit()
 
     def _review(self) -> None:
         outlast_outages(announce_steps, self._registry, self._topics.models, self._publish)
+        self._retrainer.forget_old_cases(time.time())
         if self._training:
             status = self._training.poll()
             if status is None:
@@ -80,18 +80,15 @@ class RetrainingService:
 def run_retraining(
     broker: Broker, registry: Registry, rules: RetrainingRules, heartbeat: Heartbeat
 ) -> None:
-    stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
     try:
         only_worker = FileLock(registry.home / "worker.lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"another retraining worker is using {registry.home}") from None
-    with (
-        only_worker,
-        closing(outlast_outages(RetrainingService, broker, registry, rules)) as service,
-    ):
-        while not stopping.is_set():
+    # A signal ends the loop by an exception, wherever it is: every step is safe to cut short.
+    with only_worker, ExitStack() as cleanup:
+        cleanup.callback(heartbeat.stop)
+        service = outlast_outages(RetrainingService, broker, registry, rules)
+        cleanup.callback(service.close)
+        while True:
             service.work()
             heartbeat.beat()
-    heartbeat.stop()

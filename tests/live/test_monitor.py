@@ -37,13 +37,17 @@ def test_counts_are_exact_after_a_kill_and_after_redis_is_emptied(site):
     assert_exact(site)
 
 
-def test_the_holes_that_transactions_leave_hold_nothing_up(site):
+def test_transactions_hold_nothing_up_and_an_aborted_one_is_not_read(site):
     producer = KafkaProducer(bootstrap_servers=site.kafka_address, transactional_id=site.prefix)
     producer.init_transactions()
     for _ in range(3):
         producer.begin_transaction()
         producer.send(f"{site.prefix}.labels", b'{"referral_id": "0", "label": 1}', partition=0)
         producer.commit_transaction()
+    producer.begin_transaction()
+    producer.send(f"{site.prefix}.labels", b'{"referral_id": "aborted", "label": 1}', partition=1)
+    producer.flush()
+    producer.abort_transaction()
     producer.close()
     send_outcomes(site, range(OUTCOMES))
     site.start("monitor")

@@ -24,6 +24,8 @@ def test_a_cancellation_needs_no_text():
         (Referral, {"text": MARKER * 20_000}, "text"),
         (Referral, {"text": "", "received_at": MARKER}, "received_at"),
         (Referral, {"text": "", "received_at": "0024-01-01T00:00:00Z"}, "year"),
+        (Referral, {"text": "", "received_at": "1900-01-01T00:00:00+01:00"}, "year"),
+        (Referral, {"text": "", "received_at": "20250303"}, "write it as in"),
         (Referral, {"text": "", "attributes": {MARKER: {"nested": MARKER}}}, "attributes"),
         (Referral, {"text": "", "schema_version": 2}, "schema_version"),
         (Label, {"label": MARKER * 10}, "label"),
@@ -33,7 +35,7 @@ def test_a_cancellation_needs_no_text():
         (Prediction, {"probabilities": {"a": 1, "b": 0}}, "model_version"),
         (Prediction, {}, "needs_manual_triage"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_refusal_names_its_cause_and_quotes_nothing(kind, fields, cause):
     with pytest.raises(InputError, match=cause) as refusal:

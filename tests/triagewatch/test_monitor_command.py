@@ -50,7 +50,10 @@ def test_a_log_with_no_labels_does_not_look_healthy(triagewatch):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("label,p_a,p_b\na,0.9,0.1\nzebra,0.9,0.1\n", 'row 3, column "label": the label is not one'),
+        (
+            "label,p_a,p_b\na,0.9,0.1\nzebra,0.9,0.1\n",
+            'row 3, column "label": the label is not one',
+        ),
         ("label,p_a,p_b\na,0.9,0.1\na,0.9,0.9\n", "row 3"),
         ("label,p_a,p_b\na,1.1,-0.1\n", "between 0 and 1"),
         ("label,score\na,0.9\n", "p_<class>"),

@@ -23,7 +23,9 @@ def test_a_replay_alarms_retrains_and_recovers(triagewatch, model_folder):
 
 def test_without_retraining_a_replay_is_predict_and_then_monitor(triagewatch, model_folder):
     stream, model = write_stream(100, 100), ("--model", model_folder)
-    replayed = triagewatch("replay", stream, *model, "--no-retrain", "--json", "--out", "r.csv").json
+    replayed = triagewatch(
+        "replay", stream, *model, "--no-retrain", "--json", "--out", "r.csv"
+    ).json
     triagewatch("predict", stream, *model, "--out", "p.csv")
     monitored = triagewatch("monitor", "p.csv", "--json").json
     assert [e["event_id"] for e in replayed] == [e["event_id"] for e in monitored] != []

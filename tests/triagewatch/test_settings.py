@@ -29,6 +29,8 @@ def test_an_option_beats_the_environment_which_beats_the_file(monkeypatch):
         ('label_wait = "soon"', "label_wait"),
         ('alarm_detectors = "adwin"', "choose among"),
         ('promotoin = "auto"', "promotoin"),
+        ('kafka = "localhost:9o92"', "host:port"),
+        ('redis = "redis://localhost:63x9"', "redis"),
         ("promotion = auto", "triagewatch.toml"),
     ],
 )

@@ -9,7 +9,7 @@ SAYS_B = {"a": 0.1, "b": 0.9}
 
 
 def iso(seconds):
-    return time_at(START + seconds).isoformat()
+    return time_at(START - 100 + seconds).isoformat()
 
 
 def test_a_label_may_come_before_its_prediction(store):
@@ -61,6 +61,22 @@ def test_an_amendment_after_the_turn_is_not_judged_for_a_newer_model(store):
     rig.run()
     rig.predict(0, revised_at=iso(60), model_version="v2")
     assert rig.run().judged == 1
+
+
+def test_of_two_revisions_in_one_millisecond_the_later_is_judged(store):
+    rig = Rig(store)
+    rig.predict(0, revised_at=iso(0), referral_offset=8)
+    rig.predict(0, revised_at=iso(0), referral_offset=7, probabilities=SAYS_B)
+    rig.label(0, "a")
+    assert (rig.run().judged, rig.run().errors) == (1, 0)
+
+
+def test_a_referral_that_inference_repeats_with_a_newer_model_is_judged_once(store):
+    rig = Rig(store)
+    for versions in (("v1", "v2"), ("v3",)):
+        for version in versions:
+            rig.outcomes("a", revised_at=iso(0), referral_offset=7, model_version=version)
+        assert rig.run().judged == 1
 
 
 def test_a_correction_takes_effect_before_the_turn_and_is_counted_after_it(store):

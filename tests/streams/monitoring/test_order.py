@@ -114,3 +114,14 @@ def test_a_clinic_learns_to_wait_for_its_slow_overrides():
     rig.run()
     held_up = rig.store.state().held_up
     assert 2 * DAY <= held_up.until - held_up.predicted_at <= 2 * DAY * WAITS[1] / WAITS[0]
+
+
+def test_cancelled_referrals_do_not_count_as_missing_labels():
+    rig = Rig()
+    for referral in range(11):
+        rig.predict(referral)
+    rig.run()
+    for referral in range(10):
+        rig.send(TOPICS.predictions, {"referral_id": referral, "cancelled": True})
+    rig.outcomes("a" * 40, first=11)
+    assert rig.run(3 * HOUR).judged == 40

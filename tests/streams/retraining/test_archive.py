@@ -4,14 +4,15 @@ import pytest
 
 from schemas import InputError, Label, Referral, time_at
 from streams.retraining.archive import Archive
+from streams.topics import Record
 
 
-def referral(at, text="note", referral_id="1", **fields):
-    return Referral(referral_id=referral_id, text=text, **fields), at
+def referral(at, text="note", referral_id="1", offset=0, **fields):
+    return Referral(referral_id=referral_id, text=text, **fields), Record("", 0, offset, at, b"")
 
 
 def label(at, value, referral_id="1"):
-    return Label(referral_id=referral_id, label=value), at
+    return Label(referral_id=referral_id, label=value), Record("", 0, 0, at, b"")
 
 
 @pytest.fixture
@@ -32,6 +33,7 @@ def archive(tmp_path):
         ([referral(1), label(2, "x"), referral(3, cancelled=True)], []),
         ([referral(1, cancelled=True), referral(2, "a"), label(3, "x")], [("a", "x")]),
         ([referral(1, " "), label(2, "x")], []),
+        ([referral(1, "a"), referral(1, "b", offset=1), label(2, "x")], [("b", "x")]),
         ([referral(1)], []),
     ],
 )

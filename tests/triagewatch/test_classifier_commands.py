@@ -1,0 +1,112 @@
+import csv
+import io
+from pathlib import Path
+
+import pytest
+
+from classifier.folder import read_manifest
+from tests.models import ENCODER, synthetic_cases
+
+LEVELS = {"urgent": "1", "soon": "2", "routine": "3"}
+
+
+def write_file(count, *extra, names=None):
+    rows = [
+        (case.note.text, case.note.attributes["age"], names[case.label] if names else case.label)
+        for case in synthetic_cases(count, seed=5)
+    ]
+    with Path("cases.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("text", "age", "label"), *rows, *extra])
+    return "cases.csv"
+
+
+def test_train_reports_on_unused_cases_and_says_what_it_assumed_and_left_out(triagewatch):
+    file = write_file(80, ("cough", 3, ""), ("", 3, "1"), names=LEVELS)
+    options = "--encoder", ENCODER, "--depth", 1, "--features", "Age", "--threads", 1
+    result = triagewatch("train", file, "--out", "model", *options)
+    manifest = read_manifest(Path("model"))
+    assert (manifest.depth, manifest.features) == (1, ("Age",))
+    assert manifest.version in result.out
+    assert "On 8 other cases" in result.out
+    assert result.err.splitlines() == [
+        "Left out 1 row with no label.",
+        "Left out 1 with an empty or unreadable text.",
+        "Assumed that 1 is most urgent; --urgency changes that.",
+    ]
+
+    assert (
+        triagewatch("train", file, "--out", "child", "--from", "model", "--threads", 1).status == 0
+    )
+    assert read_manifest(Path("child")).parent == manifest.version
+    Path("bare.csv").write_text("text\ncough\n")
+    result = triagewatch("predict", "bare.csv", "--model", "child")
+    assert result.status == 2
+    assert "Age" in result.err
+
+
+def test_urgency_comes_from_the_settings_when_it_is_not_given(
+    triagewatch, model_folder, monkeypatch
+):
+    monkeypatch.setenv("TRIAGEWATCH_URGENCY", "routine,soon,urgent")
+    triagewatch("train", write_file(60), "--out", "model", "--from", model_folder, "--threads", 1)
+    assert read_manifest(Path("model")).scale.urgency == ("routine", "soon", "urgent")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--depth", "deep"), "--depth"),
+        (("--depth", "0"), "--depth"),
+        (("--from", "nowhere"), "not a model folder"),
+        (("--from", "nowhere", "--encoder", "bert"), "--encoder"),
+        (("--label", "text", "--text", "age"), 'row 2, column "text"'),
+        (("--features", "label"), "cannot also be"),
+        (("--out", "."), "would be lost"),
+    ],
+)
+def test_train_refuses_bad_options_with_one_message(triagewatch, options, message):
+    result = triagewatch("train", write_file(60), "--out", "model", *options)
+    assert result.status == 2
+    assert message in result.err
+    assert [path.name for path in Path().iterdir()] == ["cases.csv"]
+
+
+def test_predict_keeps_rows_in_order_and_leaves_refusals_empty(triagewatch, model_folder):
+    file = write_file(300, ("", 40, "soon"), ("pain " * 2000, 50, ""))
+    result = triagewatch("predict", file, "--model", model_folder)
+    header, *rows = csv.reader(io.StringIO(result.out))
+    assert header[3:] == ["predicted", "model_version", "p_routine", "p_soon", "p_urgent"]
+    assert [row[:3] for row in rows] == list(csv.reader(Path(file).read_text().splitlines()))[1:]
+    assert rows.pop(300)[3:] == [""] * 5
+    for row in rows:
+        assert row[header.index(f"p_{row[3]}")] == max(row[5:], key=float)
+        assert row[4] == read_manifest(model_folder).version
+    assert "No answer for 1 row" in result.err
+    assert "too long in 1 row" in result.err
+
+
+def test_a_file_with_only_a_header_predicts_nothing_and_evaluates_nothing(
+    triagewatch, model_folder
+):
+    assert triagewatch("predict", write_file(0), "--model", model_folder).out.count("\n") == 1
+    assert triagewatch("evaluate", "cases.csv", "--model", model_folder).status == 2
+
+
+def test_evaluate_agrees_with_predict(triagewatch, model_folder):
+    arguments = write_file(100, ("cough", 3, ""), ("", 3, "soon")), "--model", model_folder
+    triagewatch("predict", *arguments, "--out", "out.csv")
+    rows = list(csv.DictReader(Path("out.csv").read_text().splitlines()))[:100]
+    [report] = triagewatch("evaluate", *arguments, "--json").json
+    assert report["accuracy"] == sum(row["predicted"] == row["label"] for row in rows) / 100
+    assert (report["cases"], report["unlabelled"], report["refused"]) == (100, 1, 1)
+    assert f"{report['under_triage_rate']:.1%}" in triagewatch("evaluate", *arguments).out
+
+
+def test_evaluate_points_to_an_unknown_label_without_quoting_it(triagewatch, model_folder):
+    file = write_file(3, ("cough", 3, " SOON "), ("cough", 3, "Mr Smith"))
+    result = triagewatch("evaluate", file, "--model", model_folder)
+    assert result.status == 2
+    assert (
+        result.err
+        == 'error: row 6, column "label": the label is not one of routine, soon, urgent\n'
+    )
