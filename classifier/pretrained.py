@@ -36,6 +36,8 @@ def load_encoder(name: str, depth: int | None) -> Encoder:
     try:
         if local.is_dir():
             return _load(local, local.resolve().name, depth)
+        if local.is_absolute() or local.exists() or name.startswith("."):
+            raise InputError(f"there is no such folder; {_ADVICE}")
         return _load(_download(name), name, depth)
     except InputError as error:
         raise InputError(f'cannot use the encoder "{name}": {error}') from None
@@ -48,7 +50,9 @@ def _download(name: str) -> Path:
     """Prefer the cache, so that a second training needs no network and gets the same weights."""
     for weights in _WEIGHT_FILES:
         cached = huggingface_hub.try_to_load_from_cache(name, weights)
-        if isinstance(cached, str) and Path(cached).with_name("config.json").exists():
+        if isinstance(cached, str) and all(
+            Path(cached).with_name(each).exists() for each in ("config.json", "vocab.txt")
+        ):
             return Path(cached).parent
     folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=_SMALL_FILES))
     _read_config(folder)  # before fetching hundreds of megabytes

@@ -1,5 +1,6 @@
 """Cases in, a calibrated model folder out."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,7 +86,10 @@ def _train_into(draft: Path, cases: Sequence[Case], recipe: Recipe, progress: Pr
         **fit_words(examples, best.scores, encoder.weights),
     }
     encoder.reader.save(draft / TOKENIZER)
-    (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
+    # It writes an array's memory as it lies, and for its owner alone.
+    contiguous = {name: np.ascontiguousarray(array) for name, array in weights.items()}
+    safetensors.numpy.save_file(contiguous, draft / WEIGHTS)
+    shutil.copymode(draft / TOKENIZER, draft / WEIGHTS)
     (draft / GRAPH).write_bytes(model_graph(weights, architecture))
     # The file that will serve gives the scores, so calibration covers its rounding too.
     served = Engine(draft / GRAPH, recipe.threads)

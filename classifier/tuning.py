@@ -17,7 +17,7 @@ from classifier.network import Top
 from classifier.regression import calibrated_loss
 from classifier.trunk import TrunkCache
 
-# The paper's NN2, which it found as accurate as NN3. A second layer makes an epoch ten times longer.
+# The paper's NN2, which it found as accurate as NN3. NN3's epochs take ten times as long.
 TUNED_LAYERS = 1
 DROPOUT = 0.15  # the lowest of the paper's three, which all did as well
 # These four were chosen on emergency-department notes and on synthetic referrals.
