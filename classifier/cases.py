@@ -21,3 +21,5 @@ class Case:
 
     note: Note
     label: str = field(repr=False)
+    group: str | None = field(default=None, repr=False)  # such as the patient; never split
+    received_at: float | None = None

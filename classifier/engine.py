@@ -1,7 +1,8 @@
 """Runs a graph in ONNX Runtime."""
 
 import os
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -45,11 +46,29 @@ class Engine:
         onnxruntime.set_default_logger_severity(_FATAL_ONLY)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
-        options.intra_op_num_threads = thread_count(threads)
+        options.intra_op_num_threads = 1  # see `map`
         options.enable_mem_pattern = False  # it keeps a plan for every shape, and ours never repeat
-        # Idle threads would spin on cores that the other services need.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        self._threads = thread_count(threads)
+
+    def map(
+        self, work: Callable[[list[int]], NDArray[np.float32]], batches: Iterable[list[int]]
+    ) -> Iterator[tuple[list[int], NDArray[np.float32]]]:
+        """Each batch with its result, in order.
+
+        Threads take whole batches. That scales better than sharing each small product, and the
+        results do not depend on the number of threads.
+        """
+        batches = list(batches)
+        if min(self._threads, len(batches)) <= 1:
+            yield from zip(batches, map(work, batches), strict=True)
+            return
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            yield from zip(batches, pool.map(work, batches), strict=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def run(
         self, readings: Sequence[Reading], features: NDArray[np.float32] | None = None
@@ -67,7 +86,7 @@ class Engine:
             inputs["word_counts"] = _lengths(words)
             inputs["features"] = features
             inputs["note_lengths"] = _lengths(readings)
-        return np.asarray(self._session.run(None, inputs)[0])
+        return np.asarray(self._session.run(None, {n: inputs[n] for n in self._inputs})[0])
 
 
 def _lengths(runs: Sequence[Sized]) -> NDArray[np.int64]:

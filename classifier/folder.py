@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from classifier.manifest import FORMAT_VERSION, Manifest
+from classifier.manifest import FORMAT_VERSION, Manifest, version_of
 from schemas import InputError
 
 __all__ = [
@@ -53,7 +53,7 @@ def read_manifest(folder: Path) -> Manifest:
             f"the model in {folder} has format {written_in}, newer than the {FORMAT_VERSION} "
             "that this Triagewatch reads; upgrade Triagewatch"
         )
-    if manifest.sealed().version != manifest.version:
+    if version_of(json.loads(content)) != manifest.version:
         raise _damaged(folder, f"{MANIFEST} was changed after it was written")
     return manifest
 
@@ -74,7 +74,8 @@ def verify(folder: Path) -> Manifest:
 def seal(folder: Path, manifest: Manifest) -> Manifest:
     """Finish a folder: write the manifest, with the files' checksums and the version."""
     checksums = {name: _checksum(folder / name) for name in _CONTENTS}
-    manifest = manifest.model_copy(update={"checksums": checksums}).sealed()
+    manifest = manifest.model_copy(update={"checksums": checksums})
+    manifest = manifest.model_copy(update={"version": version_of(manifest.model_dump(mode="json"))})
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return manifest
 

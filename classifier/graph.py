@@ -30,13 +30,20 @@ _IR_VERSION = 9  # the one that goes with opset 20
 def trunk_graph(weights: Weights, architecture: Architecture, layers: int) -> bytes:
     """The embeddings and the first `layers` layers: tokens in, a vector a token out."""
     bert = _Bert(weights, architecture)
-    return bert.graph.finish(bert.trunk(layers))
+    return bert.graph.finish(bert.trunk(layers)[-1])
+
+
+def probe_graph(weights: Weights, architecture: Architecture) -> bytes:
+    """Tokens in; out, a row a window with its mean token after each layer, side by side."""
+    bert = _Bert(weights, architecture)
+    outputs = bert.graph("Concat", *bert.trunk(architecture.depth)[1:], axis=1)
+    return bert.graph.finish(bert.means(bert.graph("SplitToSequence", outputs, "window_lengths")))
 
 
 def model_graph(weights: Weights, architecture: Architecture) -> bytes:
     """The whole network: tokens and features in, a row of class scores a note out."""
     bert = _Bert(weights, architecture)
-    return bert.graph.finish(bert.head(bert.trunk(architecture.depth - 1)))
+    return bert.graph.finish(bert.head(bert.trunk(architecture.depth - 1)[-1]))
 
 
 class _Graph:
@@ -85,7 +92,8 @@ class _Bert:
         self._weights = weights
         self._architecture = architecture
 
-    def trunk(self, layers: int) -> str:
+    def trunk(self, layers: int) -> list[str]:
+        """The embeddings, and the output of each layer."""
         op, weights = self.graph, self._weights
         tokens = op.input("tokens", TensorProto.INT32, ["tokens"])
         positions = op.input("positions", TensorProto.INT32, ["tokens"])
@@ -98,9 +106,13 @@ class _Bert:
         states = self._add_and_norm(
             op("Cast", words, to=TensorProto.FLOAT), op("Gather", places, positions), "embeddings"
         )
+        outputs = [states]
         for index in range(layers):
-            states = self._layer(states, windows, f"encoder.layer.{index}")
-        return states
+            outputs.append(self._layer(outputs[-1], windows, f"encoder.layer.{index}"))
+        return outputs
+
+    def means(self, runs: str) -> str:
+        return self.graph.each(lambda run: self.graph("ReduceMean", run, _ints(0)), runs)
 
     def head(self, states: str) -> str:
         op = self.graph
@@ -108,13 +120,11 @@ class _Bert:
         features = op.input("features", TensorProto.FLOAT, ["notes", "columns"])
         notes = op("SplitToSequence", states, lengths)
         first = op("Gather", states, op("CumSum", lengths, np.array(0), exclusive=1))
-        summary = op(
-            "Concat",
-            self._last_layer(first, notes),
-            op.each(lambda note: op("ReduceMean", note, _ints(0)), notes),
-            features,
-            axis=1,
-        )
+        first = self._last_layer(first, notes)
+        if "paper_head.weight" in self._weights:
+            pooled = op("Tanh", self._dense(first, "pooler.dense"))
+            return self._dense(op("Concat", pooled, features, axis=1), "paper_head")
+        summary = op("Concat", first, self.means(notes), features, axis=1)
         network_share, words_share = np.split(self._weights["blend"], 2)
         network = op("Mul", self._dense(summary, "head"), network_share)
         return op("Add", network, op("Mul", self._word_scores(features), words_share))

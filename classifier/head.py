@@ -14,9 +14,11 @@ from torch.nn import functional
 from classifier.encoder import Weights
 from classifier.examples import Examples
 from classifier.regression import FEATURE_SPREAD, Regression
+from schemas import InputError
 
 # The prior on a weight from the encoder, for an input of unit spread. There are many hundreds.
 SUMMARY_SPREAD = 0.06
+INITIAL_SPREAD = 0.02  # BERT's, for a new layer
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,37 @@ class Head:
         weight = self.weight.detach() * self.spreads
         bias = self.bias.detach() - weight @ self.centre
         return {"head.weight": weight.numpy(), "head.bias": bias.numpy()}
+
+
+@dataclass(frozen=True)
+class PaperHead:
+    """The paper's: BERT's own pooler on the first token, frozen, then dropout and a new layer."""
+
+    pooler_weight: Tensor
+    pooler_bias: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    @classmethod
+    def start(cls, examples: Examples, start: Weights) -> Self:
+        """A parent's head is carried on, with new rows and columns for new classes and features."""
+        if "pooler.dense.weight" not in start:
+            raise InputError("this encoder has no pooler, which the paper's --network reads")
+        pooler = [torch.tensor(start[f"pooler.dense.{part}"]) for part in ("weight", "bias")]
+        columns = len(pooler[0]) + examples.features.shape[1]
+        weight = INITIAL_SPREAD * torch.randn(examples.classes, columns)
+        bias = torch.zeros(examples.classes)
+        if (known := start.get("paper_head.weight")) is not None:
+            weight[: known.shape[0], : known.shape[1]] = torch.tensor(known)
+            bias[: len(known)] = torch.tensor(start["paper_head.bias"])
+        return cls(pooler[0], pooler[1], weight, bias)
+
+    def scores(self, inputs: Tensor, dropout: float = 0.0) -> Tensor:
+        width = len(self.pooler_bias)
+        pooled = functional.linear(inputs[:, :width], self.pooler_weight, self.pooler_bias).tanh()
+        read = torch.cat([functional.dropout(pooled, dropout), inputs[:, 2 * width :]], dim=1)
+        return functional.linear(read, self.weight, self.bias)
+
+    def folded(self) -> Weights:
+        weight, bias = (each.detach().numpy().copy() for each in (self.weight, self.bias))
+        return {"paper_head.weight": weight, "paper_head.bias": bias}

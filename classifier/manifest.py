@@ -2,13 +2,17 @@
 
 import hashlib
 import json
-from typing import Literal, Self
+from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from classifier.calibration import Calibration
 from classifier.features import Feature
 from classifier.metrics import Metrics
+from classifier.operating_point import OperatingPoint
+from classifier.recipe import Method
 from schemas import Scale
 
 FORMAT_VERSION = 1
@@ -36,11 +40,13 @@ class Architecture(_Section):
 
 
 class TrainingRecord(_Section):
+    method: Method
     seed: int
     cases: int  # that the weights were fitted to
     unreadable_cases: int  # left out, as serving would refuse them
-    tuned_layers: int
     epochs: int  # behind the weights that were kept
+    depth_chosen_from: int | None  # the encoder's own depth, if ours was chosen by probing
+    sketch: tuple[int, ...]  # see `overlap`
 
 
 class Manifest(_Section):
@@ -54,10 +60,11 @@ class Manifest(_Section):
     feature_encodings: tuple[Feature, ...]
     calibration: Calibration
     calibration_cases: int
+    operating_point: OperatingPoint | None
     training: TrainingRecord
     metrics: Metrics
-    # Neither was trained on, but the calibration cases also chose the epoch, and so flatter.
-    measured_on: Literal["test", "calibration"]
+    # None was trained on, but the calibration cases also chose the epoch, and so flatter.
+    measured_on: Literal["test", "latest", "cross-validation", "calibration"]
     checksums: dict[str, str] = {}
 
     @property
@@ -69,8 +76,12 @@ class Manifest(_Section):
         """The names of the attributes that the model reads."""
         return tuple(feature.name for feature in self.feature_encodings)
 
-    def sealed(self) -> Self:
-        """This manifest under the version that its content, checksums included, gives it."""
-        content = json.dumps(self.model_dump(mode="json", exclude={"version"}), sort_keys=True)
-        version = hashlib.sha256(content.encode()).hexdigest()[:VERSION_LENGTH]
-        return self.model_copy(update={"version": version})
+    def suggestions(self, rows: NDArray[np.float64]) -> NDArray[np.intp] | None:
+        """The operating point's class for each row of probabilities, if the model has one."""
+        return self.operating_point.suggest(rows, self.scale) if self.operating_point else None
+
+
+def version_of(manifest: dict[str, Any]) -> str:
+    """From the JSON as written, so that a field which a later release adds changes no version."""
+    content = json.dumps({k: v for k, v in manifest.items() if k != "version"}, sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:VERSION_LENGTH]

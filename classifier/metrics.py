@@ -1,6 +1,6 @@
 """How well probabilities fit labels. A value that is undefined is None."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,15 +36,32 @@ class Metrics:
     over_triage_rate: float | None
     classes: tuple[ClassMetrics, ...]
     confusion_matrix: tuple[tuple[int, ...], ...]  # a row a label, a column a prediction
+    suggested: "Metrics | None" = None  # the same for an operating point's levels
 
 
-def measure(probabilities: ArrayLike, labels: ArrayLike, scale: Scale) -> Metrics:
+def measure(
+    probabilities: ArrayLike, labels: ArrayLike, scale: Scale, suggested: ArrayLike | None = None
+) -> Metrics:
     """Judge rows of probabilities against class indices, leaving out rows of NaN (refusals)."""
-    size = len(scale.classes)
-    rows = np.asarray(probabilities, dtype=np.float64).reshape(-1, size)
+    rows = np.asarray(probabilities, dtype=np.float64).reshape(-1, len(scale.classes))
     answered = ~np.isnan(rows).any(axis=1)
     rows, truth = rows[answered], np.asarray(labels, dtype=np.int64)[answered]
-    predicted, cases = rows.argmax(axis=1), len(rows)
+    predicted = rows.argmax(axis=1)
+    return replace(
+        measure_choices(predicted, truth, scale),
+        calibration_error=_calibration_error(rows.max(axis=1), predicted == truth),
+        log_loss=_ratio(log_losses(rows, truth).sum(), len(rows)),
+        suggested=None
+        if suggested is None
+        else measure_choices(np.asarray(suggested)[answered], truth, scale),
+    )
+
+
+def measure_choices(
+    predicted: NDArray[np.int64], truth: NDArray[np.int64], scale: Scale
+) -> Metrics:
+    """Judge answers that come without probabilities."""
+    size, cases = len(scale.classes), len(truth)
     matrix = np.bincount(truth * size + predicted, minlength=size * size).reshape(size, size)
     classes = tuple(
         ClassMetrics(
@@ -70,8 +87,8 @@ def measure(probabilities: ArrayLike, labels: ArrayLike, scale: Scale) -> Metric
         f1=_mean([each.f1 for each in classes]),
         precision=_mean([each.precision for each in classes]),
         recall=_mean([each.recall for each in classes]),
-        calibration_error=_calibration_error(rows.max(axis=1), predicted == truth),
-        log_loss=_ratio(log_losses(rows, truth).sum(), cases),
+        calibration_error=None,
+        log_loss=None,
         under_triage_rate=under,
         over_triage_rate=over,
         classes=classes,

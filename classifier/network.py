@@ -12,26 +12,29 @@ from classifier.trunk import States
 
 
 class Top:
-    """The last `layers` layers. `graph` serves the same arithmetic."""
+    """The last `layers` layers, on a GPU if there is one. `graph` serves the same arithmetic."""
 
     def __init__(self, weights: Weights, architecture: Architecture, layers: int) -> None:
         depth = architecture.depth
         self._architecture = architecture
         self._layers = [f"encoder.layer.{index}." for index in range(depth - layers, depth)]
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._dropout = 0.0
         self.parameters = {
-            name: torch.tensor(weight, requires_grad=True)
+            name: torch.tensor(weight, device=self._device, requires_grad=True)
             for name, weight in weights.items()
             if name.startswith(tuple(self._layers))
         }
 
-    def summarise(self, states: States) -> Tensor:
+    def summarise(self, states: States, dropout: float = 0.0) -> Tensor:
         """For each note, its first token after the last layer, and its mean token before it."""
-        vectors = states.vectors
+        self._dropout = dropout
+        vectors, window_lengths, note_lengths = (each.to(self._device) for each in states)
         for layer in self._layers[:-1]:
-            vectors = self._layer(vectors, states.window_lengths, layer)
-        notes, present = _pad(vectors, states.note_lengths)
-        mean = notes.sum(dim=1) / states.note_lengths[:, None]
-        return torch.cat([self._last_layer(notes, present, self._layers[-1]), mean], dim=1)
+            vectors = self._layer(vectors, window_lengths, layer)
+        notes, present = _pad(vectors, note_lengths)
+        mean = notes.sum(dim=1) / note_lengths[:, None]
+        return torch.cat([self._last_layer(notes, present, self._layers[-1]), mean], dim=1).cpu()
 
     def _layer(self, vectors: Tensor, window_lengths: Tensor, layer: str) -> Tensor:
         projections = []
@@ -72,7 +75,7 @@ class Top:
 
     def _add_and_norm(self, vectors: Tensor, change: Tensor, name: str) -> Tensor:
         return functional.layer_norm(
-            vectors + self._dense(change, f"{name}.dense"),
+            vectors + functional.dropout(self._dense(change, f"{name}.dense"), self._dropout),
             (self._architecture.width,),
             self.parameters[f"{name}.LayerNorm.weight"],
             self.parameters[f"{name}.LayerNorm.bias"],
@@ -86,7 +89,7 @@ class Top:
 
 def _pad(rows: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Runs of rows side by side, filled out with zeros, and which places are real."""
-    present = torch.arange(int(lengths.max())) < lengths[:, None]
+    present = torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
     padded = rows.new_zeros(present.numel(), rows.shape[1])
     padded = padded.index_copy(0, present.flatten().nonzero()[:, 0], rows)
     return padded.view(*present.shape, -1), present

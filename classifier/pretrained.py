@@ -20,9 +20,6 @@ import transformers
 from tokenizers import Tokenizer
 from tokenizers.models import WordPiece
 
-# On emergency-department notes, bert-base was no more accurate with 12 layers than with 6.
-AUTO_DEPTH = 6
-
 _SMALL_FILES = ["config.json", "vocab.txt", "tokenizer.json"]
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # Bio_ClinicalBERT has the second
 _ADVICE = "give --encoder another BERT: its name on the Hugging Face hub, or a folder"
@@ -68,7 +65,7 @@ def _load(folder: Path, name: str, depth: int | None) -> Encoder:
     layers = config.num_hidden_layers
     if depth is not None and not 1 <= depth <= layers:
         raise InputError(f"it has {layers} layers, so --depth must be from 1 to {layers}")
-    config.num_hidden_layers = depth or min(layers, AUTO_DEPTH)
+    config.num_hidden_layers = depth or layers
     text = TextSettings(
         window_tokens=min(TextSettings().window_tokens, config.max_position_embeddings)
     )
@@ -76,13 +73,13 @@ def _load(folder: Path, name: str, depth: int | None) -> Encoder:
     loaded: Any = transformers.BertModel.from_pretrained(
         folder,
         config=config,
-        add_pooling_layer=False,
         dtype="float32",
         weights_only=True,
         output_loading_info=True,
     )
     model, report = loaded
-    if report["missing_keys"]:
+    missing = set(report["missing_keys"])
+    if any(not key.startswith("pooler.") for key in missing):  # only the paper's head reads it
         raise InputError(f"some of its weights are missing; {_ADVICE}")
     architecture = Architecture(
         depth=config.num_hidden_layers,
@@ -90,7 +87,11 @@ def _load(folder: Path, name: str, depth: int | None) -> Encoder:
         heads=config.num_attention_heads,
         norm_epsilon=config.layer_norm_eps,
     )
-    weights = {key: value.contiguous().numpy() for key, value in model.state_dict().items()}
+    weights = {
+        key: value.contiguous().numpy()
+        for key, value in model.state_dict().items()
+        if key not in missing
+    }
     return Encoder(name, architecture, reader, weights)
 
 

@@ -44,8 +44,11 @@ class Classifier:
         readings = [self.reader.read(note.text) for note in notes]
         features = encode(self.manifest.feature_encodings, notes)
         scores = np.full((len(notes), len(self.manifest.scale.classes)), np.nan)
-        for batch in batches(readings):
-            scores[batch] = self._score([readings[index] for index in batch], features[batch])
+        for batch, rows in self._engine.map(
+            lambda batch: self._score([readings[index] for index in batch], features[batch]),
+            batches(readings),
+        ):
+            scores[batch] = rows
         answered = np.isfinite(scores).all(axis=1)
         scores[~answered] = np.nan
         return Answers(

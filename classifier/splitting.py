@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from classifier.recipe import MIN_CASES
 from schemas import InputError
@@ -12,10 +13,13 @@ from schemas import InputError
 # Together about the paper's fifth, with more for calibration because the detectors test it.
 CALIBRATION_SHARE = 0.15
 TEST_SHARE = 0.1
+PAPER_VALIDATION_SHARE = 0.2
 # A small file gives up to a quarter of its cases to come near this many.
 WANTED_CALIBRATION_CASES = 100
 MAX_CALIBRATION_SHARE = 0.25
 MAX_HELD_OUT_CASES = 2_000  # measures accuracy to a point; further cases do more good in training
+
+Unit = list[int]  # cases that must stay on one side of every split
 
 
 @dataclass(frozen=True)
@@ -27,37 +31,80 @@ class Split:
     test: list[int]
 
 
-def split_cases(keys: Sequence[Hashable], labels: Sequence[int], seed: int, test: bool) -> Split:
-    """Split each class in proportion. Cases with one key stay together, and every class trains."""
-    copies: dict[Hashable, list[int]] = defaultdict(list)
-    for index, key in enumerate(keys):
-        copies[key].append(index)
-    if len(copies) < MIN_CASES:
+def units_of(*keys: Sequence[Hashable | None]) -> list[Unit]:
+    """Join the cases that share a key of any kind, such as their text or their patient."""
+    joined = DisjointSet(range(len(keys[0])))
+    for kind in keys:
+        first_with: dict[Hashable, int] = {}
+        for case, key in enumerate(kind):
+            if key is not None:
+                joined.merge(first_with.setdefault(key, case), case)
+    units = sorted(map(sorted, joined.subsets()))
+    if len(units) < MIN_CASES:
         raise InputError(
-            f"training needs at least {MIN_CASES} different notes with a label, "
-            f"and there are {len(copies)}"
+            f"training needs at least {MIN_CASES} different notes with a label (or that many "
+            f"groups, with --group), and there are {len(units)}"
         )
-    groups = list(copies.values())
-    by_class: dict[int, list[list[int]]] = defaultdict(list)
-    for index in np.random.default_rng(seed).permutation(len(groups)):
-        by_class[labels[groups[index][0]]].append(groups[index])
+    return units
 
-    count = len(groups)
-    wanted = min(max(CALIBRATION_SHARE, WANTED_CALIBRATION_CASES / count), MAX_CALIBRATION_SHARE)
-    held_out = np.minimum([wanted, TEST_SHARE if test else 0], MAX_HELD_OUT_CASES / count)
-    shares = np.array([1 - held_out.sum(), *held_out])
-    parts: list[list[int]] = [[], [], []]
-    owed = np.zeros(len(parts))
-    trained: set[int] = set()
-    for members in by_class.values():
-        for group in members:
-            owed += shares
-            classes = {labels[index] for index in group}
-            part = int(owed.argmax()) if classes <= trained else 0
-            trained |= classes
-            owed[part] -= 1
-            parts[part] += group
-    split = Split(*map(sorted, parts))
-    if not split.calibration or (test and not split.test):
-        raise InputError("nearly every case has a label of its own; is this the right column?")
-    return split
+
+@dataclass(frozen=True)
+class Splitter:
+    """Every split keeps units whole and classes in proportion, and trains on every class."""
+
+    units: Sequence[Unit]
+    labels: Sequence[int]
+    seed: int
+    as_in_paper: bool = False
+
+    def at_random(self, test: bool) -> Split:
+        count = len(self.units)
+        tested = min(TEST_SHARE, MAX_HELD_OUT_CASES / count) if test else 0.0
+        wanted = max(CALIBRATION_SHARE, WANTED_CALIBRATION_CASES / count)
+        calibrated = min(wanted, MAX_CALIBRATION_SHARE, MAX_HELD_OUT_CASES / count)
+        if self.as_in_paper:
+            calibrated = PAPER_VALIDATION_SHARE * (1 - tested)
+        parts = self._deal([1 - calibrated - tested, calibrated, tested], first_has_all=True)
+        split = Split(*map(_cases_of, parts))
+        if not split.calibration or (test and not split.test):
+            raise InputError("nearly every case has a label of its own; is this the right column?")
+        return split
+
+    def by_time(self, times: Sequence[float]) -> Split:
+        """Test on the units that first appear latest, as the model will be used on later cases."""
+        in_order = sorted(self.units, key=lambda unit: min(times[case] for case in unit))
+        tested = min(round(TEST_SHARE * len(in_order)), MAX_HELD_OUT_CASES)
+        return self._testing(in_order[-tested:], in_order[:-tested])
+
+    def in_folds(self, count: int) -> list[Split]:
+        """Every case is tested in one of the splits."""
+        folds = self._deal([1 / count] * count, first_has_all=False)
+        return [
+            self._testing(fold, [unit for other in folds if other is not fold for unit in other])
+            for fold in folds
+        ]
+
+    def _testing(self, tested: Sequence[Unit], rest: Sequence[Unit]) -> Split:
+        return replace(replace(self, units=rest).at_random(test=False), test=_cases_of(tested))
+
+    def _deal(self, shares: Sequence[float], first_has_all: bool) -> list[list[Unit]]:
+        """Class by class, give each unit to the part that is owed the most."""
+        by_class: dict[int, list[Unit]] = defaultdict(list)
+        for index in np.random.default_rng(self.seed).permutation(len(self.units)):
+            by_class[self.labels[self.units[index][0]]].append(self.units[index])
+        parts: list[list[Unit]] = [[] for _ in shares]
+        owed = np.zeros(len(shares))
+        dealt: set[int] = set()
+        for members in by_class.values():
+            for unit in members:
+                owed += shares
+                classes = {self.labels[case] for case in unit}
+                part = 0 if first_has_all and not classes <= dealt else int(owed.argmax())
+                dealt |= classes
+                owed[part] -= 1
+                parts[part].append(unit)
+        return parts
+
+
+def _cases_of(units: Sequence[Unit]) -> list[int]:
+    return sorted(case for unit in units for case in unit)

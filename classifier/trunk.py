@@ -1,19 +1,18 @@
 """The frozen layers' output, computed once for all epochs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import IO
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from classifier.cases import Progress
 from classifier.engine import Engine, batches
 from classifier.tokens import Reading
 
 
-@dataclass(frozen=True)
-class States:
+class States(NamedTuple):
     """A vector for each token of some notes, end to end."""
 
     vectors: torch.Tensor
@@ -25,15 +24,14 @@ class TrunkCache:
     """Keeps half-precision vectors in `store`, a file, as long notes can outgrow the memory."""
 
     def __init__(
-        self, trunk: Engine, readings: Sequence[Reading], store: IO[bytes], progress: Progress
+        self, outputs: Iterable[NDArray[np.float32]], readings: Sequence[Reading], store: IO[bytes]
     ) -> None:
+        """`outputs` has a row for each token of the readings, in order."""
         self._readings = readings
         self._store = store
         self._starts = np.cumsum([0, *map(len, readings)])
-        for batch in batches(readings):
-            vectors = trunk.run([readings[index] for index in batch]).astype(np.float16)
-            store.write(vectors.tobytes())
-            progress("Reading the notes", batch[-1] + 1, len(readings))
+        for vectors in outputs:
+            store.write(vectors.astype(np.float16).tobytes())
         self._token_bytes = store.tell() // int(self._starts[-1])
 
     def states(self, notes: Sequence[int]) -> States:
@@ -48,3 +46,15 @@ class TrunkCache:
             torch.tensor([len(window) for reading in readings for window in reading.windows]),
             torch.tensor(lengths),
         )
+
+
+def cache_trunk(
+    trunk: Engine, readings: Sequence[Reading], store: IO[bytes], progress: Progress
+) -> TrunkCache:
+    def outputs() -> Iterator[NDArray[np.float32]]:
+        runs = trunk.map(lambda batch: trunk.run([readings[i] for i in batch]), batches(readings))
+        for batch, vectors in runs:
+            yield vectors
+            progress("Reading the notes", batch[-1] + 1, len(readings))
+
+    return TrunkCache(outputs(), readings, store)

@@ -1,91 +1,131 @@
 """Fine-tunes the top layers and the head on the trunk's cached output."""
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from classifier.cases import Progress
-from classifier.encoder import Weights
+from classifier.encoder import Encoder, Weights
 from classifier.examples import Examples
-from classifier.head import Head
+from classifier.head import Head, PaperHead
 from classifier.network import Top
+from classifier.recipe import Method
 from classifier.regression import calibrated_loss
 from classifier.trunk import TrunkCache
 
-# The paper's NN2, which it found as accurate as NN3. NN3's epochs take ten times as long.
-TUNED_LAYERS = 1
-DROPOUT = 0.15  # the lowest of the paper's three, which all did as well
-# These four were chosen on emergency-department notes and on synthetic referrals.
-LEARNING_RATE = 5e-4
-HEAD_LEARNING_RATE = 5e-3  # its weights are in units of their priors
-EPOCHS = 6
-PATIENCE = 3
-# BERT's usual fine-tuning.
-BATCH_CASES = 32
+HEAD_RATE_FACTOR = 10  # our head's weights are in units of their priors
+# BERT's usual fine-tuning, which the paper does without.
 WARM_UP_SHARE = 0.1
 MAX_GRADIENT_NORM = 1.0
+CASES_AT_ONCE = 64
+
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "sgd": torch.optim.SGD,
+}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     epoch: int
     weights: Weights
-    scores: Tensor  # on the calibration cases, as is the loss
-    loss: float
+    loss: float  # on the calibration cases
+    calibration_scores: Tensor
+    test_scores: Tensor
 
 
-def fine_tune(
-    top: Top, start: Weights, cache: TrunkCache, examples: Examples, progress: Progress
-) -> Checkpoint:
-    """The epoch that does best on the calibration cases. Epoch 0 has only its head fitted."""
-    split = examples.split
+def frozen_layers(encoder: Encoder, method: Method) -> int:
+    """The layers to cache. NN1 tunes none, but its last layer is cheap and runs only once."""
+    return max(0, encoder.architecture.depth - max(1, method.tuned_layers))
 
-    def head_inputs(cases: Sequence[int]) -> Tensor:
-        summaries = [
-            top.summarise(cache.states(cases[first : first + BATCH_CASES]))
-            for first in range(0, len(cases), BATCH_CASES)
-        ]
-        return torch.cat([torch.cat(summaries), examples.features[list(cases)]], dim=1)
 
-    def checkpoint(epoch: int) -> Checkpoint:
-        with torch.no_grad():
-            scores = head.scores(head_inputs(split.calibration))
-        layers = {name: value.detach().numpy().copy() for name, value in top.parameters.items()}
-        loss = calibrated_loss(scores, examples.labels[split.calibration])
-        return Checkpoint(epoch, {**layers, **head.folded()}, scores, loss)
+class Tuner:
+    def __init__(self, encoder: Encoder, cache: TrunkCache, examples: Examples, method: Method):
+        self._cache, self._examples, self._method = cache, examples, method
+        layers = encoder.architecture.depth - frozen_layers(encoder, method)
+        self._top = Top(encoder.weights, encoder.architecture, layers)
+        self._tuned = self._top.parameters if method.tuned_layers else {}
+        self._fixed_inputs: Tensor | None = None
+        if not method.tuned_layers:
+            self._fixed_inputs = self._inputs_at_rest(range(len(examples.labels)))
+        self._head: Head | PaperHead
+        if method.network:
+            self._head = PaperHead.start(examples, encoder.weights)
+        else:
+            inputs = self._inputs_at_rest(range(len(examples.labels)))
+            self._head = Head.fit(inputs, examples, encoder.weights)
 
-    steps = EPOCHS * math.ceil(len(split.training) / BATCH_CASES)
-    progress("Fine-tuning", 0, steps)
-    with torch.no_grad():
-        inputs = head_inputs(range(len(examples.labels)))
-    head = Head.fit(inputs, examples, start)
-    best = checkpoint(0)
+    def fine_tune(self, progress: Progress) -> Checkpoint:
+        """The epoch that does best on the calibration cases. Epoch 0 is the starting point."""
+        method, training = self._method, torch.tensor(self._examples.split.training)
+        steps_an_epoch = math.ceil(len(training) / method.batch_cases)
+        steps = method.epochs * steps_an_epoch
+        layers = list(self._tuned.values())
+        linear = [self._head.weight.requires_grad_(), self._head.bias.requires_grad_()]
+        head_rate = method.learning_rate * (1 if method.network else HEAD_RATE_FACTOR)
+        optimiser = _OPTIMISERS[method.optimiser](linear, head_rate)
+        if layers:
+            optimiser.add_param_group({"params": layers, "lr": method.learning_rate})
 
-    layers = list(top.parameters.values())
-    linear = [head.weight.requires_grad_(), head.bias.requires_grad_()]
-    optimiser = torch.optim.AdamW(layers, LEARNING_RATE, fused=True)
-    optimiser.add_param_group({"params": linear, "lr": HEAD_LEARNING_RATE})
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps)
-    )
-    done = itertools.count(1)
-    training = torch.tensor(split.training)
-    for epoch in range(1, EPOCHS + 1):
-        for batch in training[torch.randperm(len(training))].tensor_split(steps // EPOCHS):
-            scores = head.scores(head_inputs(batch.tolist()), DROPOUT)
-            optimiser.zero_grad()
-            torch.autograd.backward(functional.cross_entropy(scores, examples.labels[batch]))
-            torch.nn.utils.clip_grad_norm_(layers + linear, MAX_GRADIENT_NORM)
-            optimiser.step()
-            schedule.step()
-            progress("Fine-tuning", next(done), steps)
-        best = min(best, checkpoint(epoch), key=lambda each: each.loss)
-        if epoch - best.epoch >= PATIENCE:
-            progress("Fine-tuning", steps, steps)
-            break
-    return best
+        def pace(step: int) -> float:
+            return min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps)
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, (lambda _: 1.0) if method.network else pace
+        )
+        best = self._checkpoint(0, None)
+        for epoch in range(1, method.epochs + 1):
+            for batch in training[torch.randperm(len(training))].tensor_split(steps_an_epoch):
+                optimiser.zero_grad()
+                torch.autograd.backward(self._loss(batch))
+                if not method.network:
+                    torch.nn.utils.clip_grad_norm_(layers + linear, MAX_GRADIENT_NORM)
+                optimiser.step()
+                schedule.step()
+                progress("Fine-tuning", schedule.last_epoch, steps)
+            best = self._checkpoint(epoch, best)
+            if epoch - best.epoch >= method.patience:
+                break
+        progress("Fine-tuning", steps, steps)
+        return best
+
+    def _loss(self, batch: Tensor) -> Tensor:
+        method = self._method
+        inputs = self._inputs(batch.tolist(), method.dropout if method.network else 0.0)
+        scores = self._head.scores(inputs, method.dropout)
+        return functional.cross_entropy(scores, self._examples.labels[batch])
+
+    @torch.no_grad()
+    def _checkpoint(self, epoch: int, best: Checkpoint | None) -> Checkpoint:
+        """The present weights if they beat `best`."""
+        split = self._examples.split
+        scores = self._head.scores(self._inputs_at_rest(split.calibration))
+        labels = self._examples.labels[split.calibration]
+        if not scores.isfinite().all():  # too high a learning rate
+            loss = math.inf
+        elif self._method.network:
+            loss = float(functional.cross_entropy(scores, labels))
+        else:
+            loss = calibrated_loss(scores, labels)
+        if best and best.loss <= loss:
+            return best
+        layers = {name: value.detach().cpu().numpy().copy() for name, value in self._tuned.items()}
+        tested = self._head.scores(self._inputs_at_rest(split.test)) if split.test else scores[:0]
+        return Checkpoint(epoch, {**layers, **self._head.folded()}, loss, scores, tested)
+
+    @torch.no_grad()
+    def _inputs_at_rest(self, cases: Sequence[int]) -> Tensor:
+        starts = range(0, len(cases), CASES_AT_ONCE)
+        return torch.cat([self._inputs(list(cases[at : at + CASES_AT_ONCE])) for at in starts])
+
+    def _inputs(self, cases: list[int], dropout: float = 0.0) -> Tensor:
+        if self._fixed_inputs is not None:
+            return self._fixed_inputs[cases]
+        summaries = self._top.summarise(self._cache.states(cases), dropout)
+        return torch.cat([summaries, self._examples.features[cases]], dim=1)

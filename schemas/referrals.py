@@ -61,6 +61,7 @@ class Prediction(_AboutReferral):
         default=None, min_length=2, max_length=MAX_CLASSES
     )
     predicted: ClassName | None = None
+    suggested: ClassName | None = None
     received_at: Time | None = None
     revised_at: Time | None = None
     referral_offset: int | None = Field(default=None, ge=0, lt=2**63)

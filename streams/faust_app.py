@@ -9,6 +9,8 @@ from streams.broker import Broker
 
 
 class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
+    logger = aiokafka.logger  # as ours, its messages would be trusted not to quote a record
+
     def _create_worker_consumer(self, transport: aiokafka.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
         # Otherwise we would act on what an EHR wrote in a transaction and then aborted. Faust has
@@ -18,6 +20,8 @@ class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
 
 
 class _Consumer(aiokafka.Consumer):
+    logger = aiokafka.logger
+
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 

@@ -1,24 +1,23 @@
-"""Trains, predicts and evaluates on a user's file."""
+"""Trains and predicts on a user's file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.cases import Note, Progress
+from classifier.cases import Case, Note, Progress
 from classifier.folder import Manifest, read_manifest
-from classifier.metrics import Metrics, measure
 from classifier.recipe import Recipe
 from classifier.serving import Classifier
-from schemas import InputError, Scale
+from schemas import InputError
 from triagewatch.columns import Columns
 from triagewatch.notes import added_columns, cases_in, notes_in
 from triagewatch.tables import Table, open_csv, read_batches, read_table
 
-BATCH_ROWS = 256  # a second or two of short notes, so the bar moves and results start early
+BATCH_ROWS = 1024  # a second or two of short notes, and enough to keep every thread busy
 
 
 @dataclass
@@ -26,6 +25,7 @@ class Tally:
     """The rows that did not go through as they were."""
 
     unlabelled: int = 0
+    unreadable: int = 0
     cut: int = 0
     refusals: Counter[str] = field(default_factory=Counter)
 
@@ -37,7 +37,7 @@ class FileJob:
     progress: Progress
     tally: Tally = field(default_factory=Tally)
 
-    def train(self, out: Path, recipe: Recipe) -> Manifest:
+    def training_cases(self, recipe: Recipe, group: str | None) -> list[Case]:
         inherited = read_manifest(recipe.parent).features if recipe.parent else ()
         features = (*inherited, *recipe.features)
         table = read_table(self.file)
@@ -47,32 +47,39 @@ class FileJob:
             raise InputError("the label's column cannot also be the text or a feature")
         self.tally.unlabelled = len(table) - len(cases)
 
+        labelled = table.cells(self.columns.label).is_not_null()
+        if group:
+            groups = table.cells(group).filter(labelled)
+            cases = [replace(case, group=name) for case, name in zip(cases, groups, strict=True)]
+        if (
+            recipe.hold_out == "latest"
+            and (all_times := self.columns.times_to_order_by(table)) is not None
+        ):
+            times = all_times[labelled.to_numpy()].tolist()
+            cases = [replace(case, received_at=at) for case, at in zip(cases, times, strict=True)]
+        return cases
+
+    def train(self, out: Path, recipe: Recipe, group: str | None) -> Manifest:
+        cases = self.training_cases(recipe, group)
+
         from classifier.training import train  # loads torch, so a bad file is reported first
 
-        return train(cases, out, recipe, self.progress)
+        manifest = train(cases, out, recipe, self.progress)
+        self.tally.unreadable = manifest.training.unreadable_cases
+        return manifest
 
     def predict(self, model: Classifier, out: Path | None) -> None:
         manifest = model.manifest
+        classes = manifest.scale.classes
         with open_csv(out, source=self.file) as writer:
-            for table in self._batches("Predicting"):
-                rows = self._answer(model, notes_in(table, self.columns, manifest.features))
+            for table in self.batches("Predicting"):
+                rows = self.answer(model, notes_in(table, self.columns, manifest.features))
+                levels = manifest.suggestions(rows)
+                suggested = None if levels is None else [classes[level] for level in levels]
                 versions = [manifest.version] * len(rows)
-                writer.write(table, added_columns(rows, manifest.scale.classes, versions))
+                writer.write(table, added_columns(rows, classes, versions, suggested))
 
-    def evaluate(self, model: Classifier, scale: Scale) -> Metrics:
-        """`scale` is the model's, perhaps with another order of urgency."""
-        rows, labels = [], []
-        for table in self._batches("Evaluating"):
-            cases = cases_in(table, self.columns, model.manifest.features, scale)
-            self.tally.unlabelled += len(table) - len(cases)
-            rows.append(self._answer(model, [case.note for case in cases]))
-            labels += [scale.index_of(case.label) for case in cases]
-        metrics = measure(np.concatenate(rows), np.array(labels, dtype=np.int64), scale)
-        if not metrics.cases:
-            raise InputError(f"{self.file} has no row with both a text and a label")
-        return metrics
-
-    def _batches(self, stage: str) -> Iterator[Table]:
+    def batches(self, stage: str) -> Iterator[Table]:
         done = 0
         self.progress(stage, done, None)
         for table in read_batches(self.file, BATCH_ROWS):
@@ -80,7 +87,7 @@ class FileJob:
             done += len(table)
             self.progress(stage, done, None)
 
-    def _answer(self, model: Classifier, notes: Sequence[Note]) -> NDArray[np.float64]:
+    def answer(self, model: Classifier, notes: Sequence[Note]) -> NDArray[np.float64]:
         answers = model.predict(notes)
         self.tally.cut += int(answers.cut.sum())
         self.tally.refusals.update(filter(None, answers.refusals))

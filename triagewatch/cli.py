@@ -14,6 +14,7 @@ from triagewatch.commands.replay import replay
 from triagewatch.commands.run import run
 from triagewatch.commands.send import send
 from triagewatch.commands.status import status
+from triagewatch.commands.sweep import sweep
 from triagewatch.commands.train import train
 from triagewatch.output import remarks
 
@@ -34,7 +35,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, train, predict, evaluate, monitor, replay, send, run, status, health):
+for command in (demo, train, predict, evaluate, sweep, monitor, replay, send, run, status, health):
     app.command()(command)
 app.add_typer(models, name="models")
 

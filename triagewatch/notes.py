@@ -39,14 +39,22 @@ def cases_in(
 
 
 def added_columns(
-    probabilities: NDArray[np.float64], classes: Sequence[str], versions: Sequence[str | None]
+    probabilities: NDArray[np.float64],
+    classes: Sequence[str],
+    versions: Sequence[str | None],
+    suggested: Sequence[str | None] | None,
 ) -> dict[str, Sequence[object]]:
     """What `predict` adds to a file. A refusal, which is a row of NaN, gets empty cells."""
-    answered = ~np.isnan(probabilities[:, 0])
+    answered = np.asarray(~np.isnan(probabilities).all(axis=1))
+
+    def where_answered(cells: Sequence[str | None]) -> list[str | None]:
+        return [cell if has else None for cell, has in zip(cells, answered, strict=True)]
+
     likeliest = np.nan_to_num(probabilities).argmax(axis=1)
     rounded = probabilities.round(PROBABILITY_DECIMALS)
     return {
-        "predicted": [classes[i] if a else None for i, a in zip(likeliest, answered, strict=True)],
-        "model_version": [v if a else None for v, a in zip(versions, answered, strict=True)],
+        "predicted": where_answered([classes[index] for index in likeliest]),
+        "model_version": where_answered(versions),
         **{f"p_{name}": rounded[:, index].tolist() for index, name in enumerate(classes)},
+        **({} if suggested is None else {"suggested": where_answered(suggested)}),
     }

@@ -52,7 +52,13 @@ class TableReplay:
         classes = list(dict.fromkeys(chain(self._first_model.scale.classes, *rows)))
         probabilities = [[row.get(name, math.nan) for name in classes] for row in rows]
         versions = [prediction.model_version for prediction in self.predictions]
-        return added_columns(np.reshape(probabilities, (-1, len(classes))), classes, versions)
+        suggested = [prediction.suggested for prediction in self.predictions]
+        return added_columns(
+            np.reshape(probabilities, (-1, len(classes))),
+            classes,
+            versions,
+            suggested if self._first_model.operating_point else None,
+        )
 
     @property
     def _first_model(self) -> Manifest:

@@ -76,6 +76,7 @@ class Triage:
         manifest = self._model.manifest
         classes = manifest.scale.classes
         answers = self._model.predict([Note(r.text or "", r.attributes or {}) for r in referrals])
+        suggested = manifest.suggestions(answers.probabilities)
         return [
             {"model_version": manifest.version, "needs_manual_triage": refusal}
             if refusal
@@ -83,11 +84,12 @@ class Triage:
                 "model_version": manifest.version,
                 "probabilities": dict(zip(classes, row.tolist(), strict=True)),
                 "predicted": classes[row.argmax()],
+                "suggested": None if suggested is None else classes[suggested[number]],
                 "urgency": manifest.scale.urgency,
                 "calibration_cases": manifest.calibration_cases,
                 "text_cut": bool(cut),
             }
-            for row, cut, refusal in zip(
-                answers.probabilities, answers.cut, answers.refusals, strict=True
+            for number, (row, cut, refusal) in enumerate(
+                zip(answers.probabilities, answers.cut, answers.refusals, strict=True)
             )
         ]

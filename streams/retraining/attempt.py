@@ -75,7 +75,7 @@ def _train_and_judge(
         parent=registry.folder(parent),
         urgency=rules.urgency if fits else None,
         threads=rules.threads,
-        test_split=False,
+        hold_out=None,
     )
     with TemporaryDirectory(prefix=".candidate-", dir=registry.home) as scratch:
         folder = Path(scratch) / "model"

@@ -11,7 +11,7 @@ from transformers import BertModel, BertTokenizer
 from classifier.engine import Engine
 from classifier.graph import trunk_graph
 from classifier.network import Top
-from classifier.trunk import States, TrunkCache
+from classifier.trunk import States, cache_trunk
 from tests.models import synthetic_cases
 
 TEXTS = [case.note.text for case in synthetic_cases(6, seed=1)]
@@ -41,7 +41,7 @@ def test_the_top_gives_what_bert_gives_for_the_first_token(encoder, reference, l
 
 def test_the_cached_8_bit_trunk_stays_close_to_bert(encoder, reference):
     trunk = Engine(trunk_graph(encoder.weights, encoder.architecture, 3), threads=1)
-    cache = TrunkCache(trunk, list(map(encoder.reader.read, TEXTS)), io.BytesIO(), lambda *_: None)
+    cache = cache_trunk(trunk, list(map(encoder.reader.read, TEXTS)), io.BytesIO(), lambda *_: None)
     order = [4, 0, 5]
     expected = torch.cat([reference[index][3] for index in order])
     assert torch.cosine_similarity(cache.states(order).vectors, expected).min() > 0.98

@@ -9,7 +9,7 @@ from classifier.features import encode
 from classifier.metrics import measure
 from classifier.recipe import Recipe
 from classifier.serving import Classifier
-from classifier.splitting import split_cases
+from classifier.splitting import Splitter, units_of
 from classifier.training import train
 from schemas import InputError
 from tests.models import ENCODER, synthetic_cases
@@ -45,7 +45,7 @@ def test_the_seed_fixes_the_model(trained):
 def test_the_reported_metrics_are_those_of_the_served_model_on_the_test_cases(trained):
     model = trained(CASES, depth=2)
     labels = [model.manifest.scale.index_of(case.label) for case in CASES]
-    test = split_cases([case.note.text for case in CASES], labels, seed=0, test=True).test
+    test = Splitter(units_of([c.note.text for c in CASES]), labels, 0).at_random(test=True).test
     served = judge(model, [CASES[index] for index in test])
     assert served.log_loss == pytest.approx(model.manifest.metrics.log_loss, abs=1e-5)
 
@@ -106,7 +106,7 @@ def test_a_folder_holds_no_text_from_notes_or_features(trained, tmp_path):
 @pytest.mark.parametrize("count", [60, 300])
 def test_a_child_follows_when_every_label_moves_up_a_level(trained, model, model_folder, count):
     cases, unseen = relabelled(CASES[:count], ONE_LEVEL_UP), relabelled(UNSEEN, ONE_LEVEL_UP)
-    child = trained(cases, parent=model_folder, test_split=False)
+    child = trained(cases, parent=model_folder, hold_out=None)
     assert judge(child, unseen).accuracy > 0.8 > 0.5 > judge(model, unseen).accuracy
     assert child.manifest.scale == model.manifest.scale
     assert child.manifest.parent == model.manifest.version
@@ -119,7 +119,7 @@ def test_a_child_learns_a_policy_that_needs_other_words(trained, model_folder):
 
 
 def test_a_child_keeps_what_its_parent_knew(trained, model, model_folder):
-    child = trained(CASES[:60], parent=model_folder, test_split=False)
+    child = trained(CASES[:60], parent=model_folder, hold_out=None)
     assert judge(child, UNSEEN).accuracy > judge(model, UNSEEN).accuracy - 0.06
 
 

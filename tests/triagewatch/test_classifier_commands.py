@@ -110,3 +110,65 @@ def test_evaluate_points_to_an_unknown_label_without_quoting_it(triagewatch, mod
         result.err
         == 'error: row 6, column "label": the label is not one of routine, soon, urgent\n'
     )
+
+
+def test_an_operating_point_reaches_predict_evaluate_and_a_child(triagewatch, model_folder):
+    file = write_file(400)
+    limit = "--max-under-triage", 0.02
+    assert (
+        "gains and costs"
+        in triagewatch("train", file, "--from", model_folder, *limit, "--out", "m").out
+    )
+    header, *rows = csv.reader(io.StringIO(triagewatch("predict", file, "--model", "m").out))
+    assert header[-1] == "suggested"
+    assert all(LEVELS[row[-1]] <= LEVELS[row[3]] for row in rows)
+    [report] = triagewatch("evaluate", file, "--model", "m", "--json").json
+    assert report["suggested"]["under_triage_rate"] < report["under_triage_rate"]
+    assert report["suggested"]["over_triage_rate"] > report["over_triage_rate"]
+    assert report["is_training_file"]
+    triagewatch("train", write_file(60), "--from", "m", "--out", "child")
+    assert read_manifest(Path("child")).operating_point.max_under_triage == 0.02
+
+
+def test_train_can_cross_validate_or_hold_out_the_latest_cases(triagewatch, model_folder):
+    start = write_file(80), "--from", model_folder, "--out", "m"
+    assert "Cross-validated on all 80" in triagewatch("train", *start, "--folds", 2).out
+    assert "--received-at" in triagewatch("train", *start, "--hold-out", "latest").err
+    rows = Path("cases.csv").read_text().splitlines()
+    dated = [f"{rows[0]},seen"] + [f"{row},{2000 + n}-01-01" for n, row in enumerate(rows[1:])]
+    Path("cases.csv").write_text("\n".join(dated))
+    by_time = "--hold-out", "latest", "--received-at", "seen"
+    assert "On the latest 8 cases" in triagewatch("train", *start, *by_time).out
+    assert "groups, with --group" in triagewatch("train", *start, "--group", "label").err
+
+
+def test_evaluate_gives_intervals_subgroups_and_a_comparison(triagewatch, model_folder):
+    arguments = write_file(200), "--model", model_folder, "--by", "age", "--compare", "label"
+    [report] = triagewatch("evaluate", *arguments, "--json").json
+    low, high = report["intervals"]["accuracy"]
+    assert report["accuracy"] - 0.07 < low < report["accuracy"] < high < report["accuracy"] + 0.07
+    assert list(report["by"]["age"])[-2:] == ["65-74", "75+"]
+    assert sum(group["cases"] for group in report["by"]["age"].values()) == 200
+    comparison = report["comparison"]
+    assert (comparison["other"]["accuracy"], comparison["only_model_right"]) == (1, 0)
+    assert comparison["only_other_right"] == round(200 * (1 - report["accuracy"]))
+    assert not report["is_training_file"]
+    assert "McNemar" in triagewatch("evaluate", *arguments).out
+
+
+def test_sweep_prints_each_setting_and_each_factor_that_varies(triagewatch):
+    start = write_file(60), "--encoder", ENCODER, "--depth", 1, "--seeds", 2, "--epochs", 1
+    grid = (
+        "--network",
+        "NN1,nn2",
+        "--optimiser",
+        "adam",
+        "--learning-rate",
+        "1e-4",
+        "--dropout",
+        0.2,
+    )
+    rows = triagewatch("sweep", *start, *grid, "--json").json
+    assert [len(row["settings"]) for row in rows] == [4, 4, 1, 1]
+    assert "±" in triagewatch("sweep", *start, *grid).out
+    assert triagewatch("sweep", *start, "--network", "nn4").status == 2

@@ -1,8 +1,10 @@
 import json
-from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
 
 from triagewatch.commands import options
-from triagewatch.output import progress_bars
+from triagewatch.output import progress_bars, remarks
 
 
 def evaluate(
@@ -10,6 +12,10 @@ def evaluate(
     model: options.ModelFolder,
     text: options.TextColumns = None,
     label: options.LabelColumn = "label",
+    by: options.Subgroups = None,
+    compare: Annotated[
+        str | None, Option(metavar="COL", help="Judge this column too, such as the nurse's level.")
+    ] = None,
     urgency: options.Urgency = None,
     threads: options.Threads = None,
     as_json: options.Json = False,
@@ -19,7 +25,14 @@ def evaluate(
     from schemas import Scale
     from triagewatch.classifying import FileJob
     from triagewatch.columns import Columns
-    from triagewatch.metrics_output import print_metrics, remark_on_rows, remark_on_urgency
+    from triagewatch.evaluating import evaluate_file
+    from triagewatch.metrics_output import (
+        print_comparison,
+        print_metrics,
+        print_subgroups,
+        remark_on_rows,
+        remark_on_urgency,
+    )
     from triagewatch.settings import load_settings
 
     settings = load_settings(urgency=urgency, threads=threads)
@@ -29,12 +42,18 @@ def evaluate(
         scale = Scale.of(scale.classes, settings.urgency)
     with progress_bars() as progress:
         job = FileJob(file, Columns(text, label), progress)
-        metrics = job.evaluate(classifier, scale)
+        found = evaluate_file(job, classifier, scale, options.comma_list(*by or ()), compare)
 
     remark_on_rows(job.tally)
     remark_on_urgency(scale, stated=bool(settings.urgency))
+    if found.is_training_file:
+        remarks.print("The model was trained on cases in this file, so these figures flatter it.")
     if as_json:
         left_out = {"unlabelled": job.tally.unlabelled, "refused": job.tally.refusals.total()}
-        print(json.dumps({"model_version": version, **asdict(metrics), **left_out}))
-    else:
-        print_metrics(metrics, f"Model {version} on {metrics.cases:,} cases")
+        print(json.dumps({"model_version": version, **found.as_json(), **left_out}))
+        return
+    print_metrics(found.metrics, scale, f"Model {version} on {found.metrics.cases:,} cases")
+    for column, groups in found.subgroups.items():
+        print_subgroups(column, groups)
+    if compare and found.comparison:
+        print_comparison(compare, found.comparison, scale)

@@ -32,6 +32,9 @@ DateOrder = Annotated[
 Urgency = Annotated[
     str | None, Option("--urgency", metavar="A,B,C", help="The classes, most urgent first.")
 ]
+Subgroups = Annotated[
+    list[str] | None, Option("--by", metavar="COL", help="Subgroups, such as site, sex or age.")
+]
 Threads = Annotated[
     int | None, Option("--threads", min=1, help="CPU threads to use.", show_default="all")
 ]
@@ -40,5 +43,6 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Signals = Annotated[bool, Option("--signals", help="Add every detector's own signals.")]
 
 
-def comma_list(option: str | None) -> tuple[str, ...]:
-    return tuple(item.strip() for item in (option or "").split(",") if item.strip())
+def comma_list(*options: str | None) -> tuple[str, ...]:
+    items = (item.strip() for option in options for item in (option or "").split(","))
+    return tuple(filter(None, items))

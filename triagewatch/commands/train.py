@@ -1,11 +1,14 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from classifier.recipe import DEFAULT_ENCODER, Recipe
+from classifier.recipe import Method, Network, Optimiser
 from triagewatch.commands import options
-from triagewatch.output import progress_bars, remarks, results
+from triagewatch.commands import training_options as shared
+from triagewatch.commands.training_options import PAPER, above_0_below_1
+from triagewatch.output import progress_bars
 
 
 def train(
@@ -13,53 +16,90 @@ def train(
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     text: options.TextColumns = None,
     label: options.LabelColumn = "label",
-    encoder: Annotated[
-        str | None,
-        Option(metavar="NAME_OR_DIR", help="A pretrained BERT.", show_default=DEFAULT_ENCODER),
-    ] = None,
-    parent: Annotated[
-        Path | None, Option("--from", metavar="MODEL_DIR", help="Fine-tune this model further.")
-    ] = None,
-    features: Annotated[
-        str | None, Option(metavar="A,B", help="Columns to read beside the text.")
-    ] = None,
-    depth: Annotated[str, Option(metavar="auto|N", help="Encoder layers to keep.")] = "auto",
+    encoder: shared.Encoder = None,
+    parent: shared.Parent = None,
+    features: shared.Features = None,
+    depth: shared.Depth = "auto",
     urgency: options.Urgency = None,
+    max_under_triage: Annotated[
+        float | None,
+        Option(
+            metavar="R",
+            callback=above_0_below_1,
+            help="Also suggest a level that under-triages at most this share, such as 0.05.",
+        ),
+    ] = None,
+    hold_out: Annotated[
+        Literal["random", "latest"], Option(help="The tenth of the cases to measure the model on.")
+    ] = "random",
+    folds: Annotated[
+        int | None, Option(min=2, max=20, help="Measure by cross-validation instead.")
+    ] = None,
+    group: shared.Group = None,
+    received_at: options.ReceivedColumn = None,
+    dates: options.DateOrder = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    network: Annotated[
+        Network | None,
+        Option(
+            case_sensitive=False,
+            help="The paper's head and procedure, tuning no layer, one or two.",
+            rich_help_panel=PAPER,
+        ),
+    ] = None,
+    optimiser: Annotated[
+        Optimiser | None,
+        Option(
+            case_sensitive=False, show_default="adamw; the paper's, adam", rich_help_panel=PAPER
+        ),
+    ] = None,
+    learning_rate: Annotated[
+        float | None,
+        Option(
+            callback=above_0_below_1,
+            show_default="0.0005; the paper's, 0.0001",
+            rich_help_panel=PAPER,
+        ),
+    ] = None,
+    dropout: Annotated[
+        float | None, Option(min=0, max=0.9, show_default="0.15", rich_help_panel=PAPER)
+    ] = None,
+    epochs: shared.Epochs = None,
+    patience: shared.Patience = None,
 ) -> None:
     """Fine-tune and calibrate a model on labelled referrals."""
-    if depth != "auto" and not (depth.isdecimal() and int(depth)):
-        raise BadParameter("give auto or a number of layers from 1", param_hint="--depth")
-    if parent and encoder:
-        raise BadParameter("--from keeps its model's encoder", param_hint="--encoder")
+    recipe = shared.recipe_of(encoder, parent, features, depth)
+    if folds and hold_out == "latest":
+        raise BadParameter("it cannot go with --hold-out latest", param_hint="--folds")
 
     from triagewatch.classifying import FileJob
     from triagewatch.columns import Columns
-    from triagewatch.metrics_output import print_metrics, remark_on_rows, remark_on_urgency
+    from triagewatch.metrics_output import print_training, remark_on_rows, remark_on_urgency
     from triagewatch.settings import load_settings
 
     settings = load_settings(urgency=urgency, threads=threads)
-    recipe = Recipe(
-        encoder=DEFAULT_ENCODER if encoder is None else encoder,
-        parent=parent,
-        features=options.comma_list(features),
-        depth=None if depth == "auto" else int(depth),
+    method = Method.of(
+        network,
+        optimiser=optimiser,
+        learning_rate=learning_rate,
+        dropout=dropout,
+        epochs=epochs,
+        patience=patience,
+    )
+    recipe = replace(
+        recipe,
         urgency=settings.urgency,
+        method=method,
+        max_under_triage=max_under_triage,
+        hold_out=hold_out,
+        folds=folds,
         seed=seed,
         threads=settings.threads,
     )
     with progress_bars() as progress:
-        job = FileJob(file, Columns(text, label), progress)
-        model = job.train(out, recipe)
-
+        job = FileJob(file, Columns(text, label, received_at=received_at, dates=dates), progress)
+        model = job.train(out, recipe, group)
     remark_on_rows(job.tally)
-    if unreadable := model.training.unreadable_cases:
-        remarks.print(f"Left out {unreadable:,} with an empty or unreadable text.")
     remark_on_urgency(model.scale, stated=bool(settings.urgency))
-    results.print(
-        f"Model {model.version} is in {out}: {model.encoder} at depth {model.depth}, trained on "
-        f"{model.training.cases:,} cases and calibrated on {model.calibration_cases:,}.\n",
-        soft_wrap=True,
-    )
-    print_metrics(model.metrics, f"On {model.metrics.cases:,} other cases, which it did not use")
+    print_training(model, out)

@@ -1,0 +1,1 @@
+"""Each module reproduces figures in the docs: `python -m benchmarks.NAME DATA_FOLDER`."""
