@@ -88,20 +88,22 @@ def against_nn3(name: str, training: Sequence[Case], test: Sequence[Case]) -> No
         report.target("priority, above TF-IDF", f"{lead:+.1f}", lead > 0)
 
 
-def folds_of(cases: Sequence[Case], keys: Sequence[object]) -> list[tuple[list[Case], list[Case]]]:
+def folds_of(
+    cases: Sequence[Case], keys: Sequence[object], count: int
+) -> list[tuple[list[Case], list[Case]]]:
     _, labels = np.unique([case.label for case in cases], return_inverse=True)
     return [
         (
             [cases[n] for n in sorted(fold.training + fold.calibration)],
             [cases[n] for n in fold.test],
         )
-        for fold in Splitter(units_of(keys), labels, seed=0).in_folds(5)
+        for fold in Splitter(units_of(keys), labels, seed=0).in_folds(count)
     ]
 
 
 def ktas_with_features(cases: Sequence[Case]) -> None:
     recipe = replace(RECIPE, features=data.KTAS_FEATURES, hold_out=None)
-    folds = folds_of(cases, [(case.note.text, str(case.note.attributes)) for case in cases])
+    folds = folds_of(cases, [(case.note.text, str(case.note.attributes)) for case in cases], 5)
     runs = [ours(*fold, recipe) for fold in folds]
     matrix = np.sum([metrics.confusion_matrix for metrics, _ in runs], axis=0)
     right = np.concatenate([TfIdf(a, data.KTAS_FEATURES).right(b) for a, b in folds])
@@ -145,8 +147,7 @@ if __name__ == "__main__":
             against_nn3(part, notes[NEISS_TRAINING], notes[NEISS_TEST])
         elif part == "ktas":
             notes = data.ktas(folder)
-            order = np.random.default_rng(0).permutation(len(notes))
-            against_nn3(part, [notes[n] for n in order[400:]], [notes[n] for n in order[:400]])
+            against_nn3(part, *folds_of(notes, [case.note.text for case in notes], 3)[0])
         elif part == "features":
             ktas_with_features(data.ktas(folder))
         else:

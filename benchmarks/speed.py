@@ -1,4 +1,4 @@
-"""Prediction and adaptation with bert-base on one core, beside ONNX Runtime and the paper's code."""
+"""Prediction and adaptation with bert-base on a core, beside ONNX Runtime and the paper's code."""
 
 import json
 import os
@@ -96,14 +96,15 @@ def whole_files(cases: Sequence[Case], model: Path, scratch: Path) -> None:
 
 
 def trained(cases: Sequence[Case], test: Sequence[Case], scratch: Path, depth: object) -> Path:
-    folder, file = scratch / f"depth-{depth}", write_cases(cases, scratch / "train.csv")
+    folder = scratch / f"{len(cases)}-at-depth-{depth}"
+    file = write_cases(cases, scratch / "train.csv")
     options = "--encoder", data.BERT, "--depth", depth, "--threads", 1
     cost = triagewatch("train", file, "--out", folder, *options)
     scored = triagewatch("evaluate", write_cases(test, file), "--model", folder, "--json")
-    figure = f"{cost.megabytes:.0f} MB, {cost.seconds:.0f} s, accuracy {json.loads(scored.output)['accuracy']:.3f}"
-    report.target(
-        f"train --depth {depth} on 2,000 notes under 2.5 GB", figure, cost.megabytes < 2500
-    )
+    accuracy = json.loads(scored.output)["accuracy"]
+    figure = f"{cost.megabytes:.0f} MB, {cost.seconds:.0f} s, accuracy {accuracy:.3f}"
+    name = f"train --depth {depth} on {len(cases)} notes, under 2.5 GB"
+    report.target(name, figure, cost.megabytes < 2500)
     return folder
 
 
@@ -121,7 +122,9 @@ if __name__ == "__main__":
         if "short" in parts:
             prediction("short", notes[40_000:40_600], models, peer)
         if "long" in parts:
-            prediction("long", data.mtsamples(folder)[:24], models, peer)
+            letters = data.mtsamples(folder)
+            own = trained(letters[150:450], letters[:150], scratch, "auto")
+            prediction("long", letters[:24], models | {"default": own}, peer)
         if "adaptation" in parts:
             adaptation(notes[30_000:31_000], models["default"], scratch)
         if "files" in parts:

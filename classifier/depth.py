@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from classifier.cases import Progress
 from classifier.encoder import Encoder
-from classifier.engine import Engine, batches
+from classifier.engine import Engine, batches, thread_count
 from classifier.graph import probe_graph
 from classifier.tokens import Reading
 
@@ -19,6 +20,7 @@ PENALTIES = np.geomspace(100, 30_000, 6)
 # A layer is "no worse" if, with 95% confidence, its Brier score is within this of the last
 # layer's: under a point of accuracy. Few cases give no such confidence, so more layers stay.
 MARGIN = 0.01
+SHARE_OF_GAIN = 0.05  # nor may it lose more of what the last layer gains over guessing
 CONFIDENCE = 1.645  # standard errors
 
 
@@ -41,16 +43,22 @@ def choose_depth(
         means.append(rows)
         progress("Choosing the depth", batch[-1] + 1, len(sample))
     outputs = np.split(np.concatenate(means), full, axis=1)
-    return fewest_layers(outputs, labels[: len(sample)])
+    with threadpool_limits(thread_count(threads)):
+        return fewest_layers(outputs, labels[: len(sample)])
 
 
 def fewest_layers(outputs: Sequence[NDArray[np.float32]], labels: NDArray[np.int64]) -> int:
     """`outputs` has each layer's mean token for each case."""
     of_last_layer = _probe(outputs[-1], labels)
+    guessing = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
+    gain = guessing - of_last_layer.mean()
+    if gain <= CONFIDENCE * of_last_layer.std() / len(labels) ** 0.5:
+        return len(outputs)  # the probes have learned nothing, so they cannot tell
+    margin = min(MARGIN, SHARE_OF_GAIN * gain)
     for depth in range(MIN_DEPTH, len(outputs)):
         # The head reads the mean token from before the last layer that is kept.
         excess = _probe(outputs[depth - 2], labels) - of_last_layer
-        if excess.mean() + CONFIDENCE * excess.std() / len(excess) ** 0.5 <= MARGIN:
+        if excess.mean() + CONFIDENCE * excess.std() / len(excess) ** 0.5 <= margin:
             return depth
     return len(outputs)
 

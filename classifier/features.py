@@ -40,7 +40,9 @@ class Feature:
         numbers = [value for value in values if isinstance(value, float)]
         # Distinct values are counted, since one error code can fill half a column of numbers.
         if 2 * len(set(numbers)) > len(set(values)):
-            quantiles = np.quantile(numbers, KNOT_QUANTILES, method="nearest")
+            quantiles = np.unique(numbers)  # of a flag or a score, where a rare value may say most
+            if len(quantiles) > len(KNOT_QUANTILES):
+                quantiles = np.quantile(numbers, KNOT_QUANTILES, method="nearest")
             return cls(name, tuple(sorted({float(f"{q:.{KNOT_DIGITS}g}") for q in quantiles})))
         common = Counter(map(_digest, values)).most_common(MAX_CATEGORIES)
         return cls(name, categories=tuple(key for key, n in common if n >= MIN_CATEGORY_CASES))

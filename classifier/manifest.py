@@ -46,7 +46,6 @@ class TrainingRecord(_Section):
     unreadable_cases: int  # left out, as serving would refuse them
     epochs: int  # behind the weights that were kept
     depth_chosen_from: int | None  # the encoder's own depth, if ours was chosen by probing
-    sketch: tuple[int, ...]  # see `overlap`
 
 
 class Manifest(_Section):

@@ -14,6 +14,7 @@ from classifier.encoder import Encoder
 from classifier.features import Feature, encode, field_key
 from classifier.folder import TOKENIZER, WEIGHTS, verify
 from classifier.manifest import Manifest
+from classifier.overlap import digests_of, seen_by
 from classifier.recipe import MIN_CASES, Recipe
 from classifier.splitting import Split, Splitter, Unit, units_of
 from classifier.tokens import Reader, Reading
@@ -43,8 +44,8 @@ class Material:
             )
         parent = verify(recipe.parent) if recipe.parent else None
         scale = _scale([case.label for case in cases], recipe, parent)
-        if recipe.max_under_triage is not None and scale.urgency is None:
-            raise InputError("--max-under-triage needs --urgency: the classes, most urgent first")
+        if _max_under_triage(recipe, parent) and scale.urgency is None:
+            raise InputError("a limit on under-triage needs --urgency, which orders every class")
         features = _features([case.note for case in cases], recipe, parent)
         progress("Loading the encoder", 0, None)
         encoder = _encoder(recipe, parent)
@@ -64,7 +65,17 @@ class Material:
         return cls(recipe, parent, encoder, scale, features, cases, readings, rows, labels, units)
 
     def splitter(self, seed: int, as_in_paper: bool) -> Splitter:
-        return Splitter(self.units, self.labels.tolist(), seed, as_in_paper)
+        known = np.flatnonzero(np.isin(digests_of(self.cases), self.seen_by_parent))
+        labels = self.labels.tolist()
+        return Splitter(self.units, labels, seed, as_in_paper, frozenset(known.tolist()))
+
+    @property
+    def seen_by_parent(self) -> NDArray[np.uint32]:
+        return seen_by(self.recipe.parent) if self.recipe.parent else digests_of([])
+
+    @property
+    def max_under_triage(self) -> float | None:
+        return _max_under_triage(self.recipe, self.parent)
 
     def at_its_depth(self, split: Split, progress: Progress) -> Self:
         """Cut the encoder down, unless the recipe or a parent has settled its depth."""
@@ -91,6 +102,12 @@ def _scale(labels: Sequence[str], recipe: Recipe, parent: Manifest | None) -> Sc
     found = Scale.from_labels([*known.classes, *new]).classes
     added = [name for name in found if known.index_of(name) is None]
     return Scale.of([*known.classes, *added], recipe.urgency)
+
+
+def _max_under_triage(recipe: Recipe, parent: Manifest | None) -> float | None:
+    """A child keeps its parent's limit, so that retraining does not drop the suggestions."""
+    rule = parent.operating_point if parent else None
+    return recipe.max_under_triage or (rule.max_under_triage if rule else None)
 
 
 def _features(

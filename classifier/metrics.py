@@ -85,7 +85,8 @@ def measure_choices(
         accuracy=_ratio(matrix.trace(), cases),
         majority_rate=_ratio(matrix.sum(axis=1).max(), cases),
         f1=_mean([each.f1 for each in classes]),
-        precision=_mean([each.precision for each in classes]),
+        # A class that has cases and is never predicted counts as 0, or ignoring it would pay.
+        precision=_mean([each.precision or 0.0 for each in classes if each.f1 is not None]),
         recall=_mean([each.recall for each in classes]),
         calibration_error=None,
         log_loss=None,

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from classifier.encoder import Weights
 from classifier.manifest import Architecture
@@ -46,7 +47,9 @@ class Top:
                 windows.view(*present.shape, self._architecture.heads, -1).transpose(1, 2)
             )
         query, key, value = projections
-        context = functional.scaled_dot_product_attention(query, key, value, present[:, None, None])
+        with sdpa_kernel(SDPBackend.MATH):  # the fused kernels' gradients vary from run to run
+            mask = present[:, None, None]
+            context = functional.scaled_dot_product_attention(query, key, value, mask)
         return self._feed_forward(vectors, context.transpose(1, 2).flatten(2)[present], layer)
 
     def _last_layer(self, notes: Tensor, present: Tensor, layer: str) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas import Scale
+from schemas import InputError, Scale
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,19 @@ class OperatingPoint:
         """Allow the most risk that keeps the expected under-triage of new cases within `limit`.
 
         This is conformal risk control: one imagined case that is always under-triaged stands
-        for the next one. With too few cases to promise the limit, everyone is most urgent.
+        for the next one.
         """
         ranks = np.array(scale.ranks)
         # A case is under-triaged once `risk` exceeds the chance of its own level or a higher one.
         tipping = _at_least_as_urgent(rows, scale)[np.arange(len(labels)), ranks[labels]]
         tipping[ranks[rows.argmax(axis=1)] <= ranks[labels]] = 1.0
         allowed = math.floor(limit * (len(labels) + 1)) - 1
-        return cls(limit, float(np.sort(tipping)[allowed]) if allowed >= 0 else 0.0)
+        if allowed < 0:
+            raise InputError(
+                f"under-triage of at most {limit:g} takes {math.ceil(1 / limit)} calibration cases "
+                f"to promise, and there are {len(labels)}"
+            )
+        return cls(limit, float(np.sort(tipping)[allowed]))
 
     def suggest(self, rows: NDArray[np.float64], scale: Scale) -> NDArray[np.intp]:
         """A class's index for each row of probabilities."""

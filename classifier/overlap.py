@@ -1,25 +1,26 @@
-"""Tells whether a file holds the cases that a model was trained on, without keeping them."""
+"""Tells which cases a model was trained on, without keeping them."""
 
-import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import safe_open
 from xxhash import xxh32_intdigest
 
 from classifier.cases import Case
+from classifier.folder import WEIGHTS
 from schemas.scale import fold
 
-SKETCH_SIZE = 64  # tells the share to within about a tenth
+SEEN = "seen_cases"  # among the weights; it covers the model's ancestors too
 
 
-def digest(case: Case) -> int:
-    words = " ".join(case.note.text.casefold().split())
-    return xxh32_intdigest(f"{words}\0{fold(case.label)}".encode(errors="replace"))
+def digests_of(cases: Iterable[Case]) -> NDArray[np.uint32]:
+    """Of the note and its label together: under a new label, an old note is a new case."""
+    described = (f"{' '.join(c.note.text.casefold().split())}\0{fold(c.label)}" for c in cases)
+    return np.array([xxh32_intdigest(d.encode(errors="replace")) for d in described], np.uint32)
 
 
-def sketch(cases: Iterable[Case]) -> tuple[int, ...]:
-    """The lowest digests, which are a random sample of the distinct cases."""
-    return tuple(heapq.nsmallest(SKETCH_SIZE, set(map(digest, cases))))
-
-
-def share_found(sample: Sequence[int], digests: Iterable[int]) -> float:
-    return len(set(sample).intersection(digests)) / len(sample)
+def seen_by(folder: Path) -> NDArray[np.uint32]:
+    with safe_open(folder / WEIGHTS, "numpy") as weights:
+        return np.asarray(weights.get_tensor(SEEN))

@@ -56,6 +56,7 @@ class Splitter:
     labels: Sequence[int]
     seed: int
     as_in_paper: bool = False
+    known: frozenset[int] = frozenset()  # cases that a parent was trained on; never held out
 
     def at_random(self, test: bool) -> Split:
         count = len(self.units)
@@ -67,28 +68,39 @@ class Splitter:
         parts = self._deal([1 - calibrated - tested, calibrated, tested], first_has_all=True)
         split = Split(*map(_cases_of, parts))
         if not split.calibration or (test and not split.test):
+            if self.known:
+                raise InputError("the --from model was trained on these cases; it needs new ones")
             raise InputError("nearly every case has a label of its own; is this the right column?")
         return split
 
     def by_time(self, times: Sequence[float]) -> Split:
-        """Test on the units that first appear latest, as the model will be used on later cases."""
-        in_order = sorted(self.units, key=lambda unit: min(times[case] for case in unit))
-        tested = min(round(TEST_SHARE * len(in_order)), MAX_HELD_OUT_CASES)
-        return self._testing(in_order[-tested:], in_order[:-tested])
+        """Test on the latest cases, as the model will be used on later ones still.
+
+        A late case whose unit began earlier is left out, as it belongs on neither side.
+        """
+        in_order = np.argsort(times, kind="stable")
+        late = set(in_order[-min(round(TEST_SHARE * len(times)), MAX_HELD_OUT_CASES) :].tolist())
+        tested = [u for u in self.units if late.issuperset(u) and self.known.isdisjoint(u)]
+        if not tested:
+            raise InputError("each of the latest cases repeats an earlier note or group")
+        earlier = ([case for case in unit if case not in late] for unit in self.units)
+        return self._testing(tested, list(filter(None, earlier)))
 
     def in_folds(self, count: int) -> list[Split]:
-        """Every case is tested in one of the splits."""
-        folds = self._deal([1 / count] * count, first_has_all=False)
-        return [
-            self._testing(fold, [unit for other in folds if other is not fold for unit in other])
-            for fold in folds
-        ]
+        """Every case that is not known is tested in one of the splits."""
+        new = replace(self, units=[unit for unit in self.units if self.known.isdisjoint(unit)])
+        folds = filter(None, new._deal([1 / count] * count, first_has_all=False))
+        return [self._testing(fold, self._without(fold)) for fold in folds]
+
+    def _without(self, units: Sequence[Unit]) -> list[Unit]:
+        firsts = {unit[0] for unit in units}
+        return [unit for unit in self.units if unit[0] not in firsts]
 
     def _testing(self, tested: Sequence[Unit], rest: Sequence[Unit]) -> Split:
         return replace(replace(self, units=rest).at_random(test=False), test=_cases_of(tested))
 
     def _deal(self, shares: Sequence[float], first_has_all: bool) -> list[list[Unit]]:
-        """Class by class, give each unit to the part that is owed the most."""
+        """Class by class, give each unit to the part that is owed the most cases."""
         by_class: dict[int, list[Unit]] = defaultdict(list)
         for index in np.random.default_rng(self.seed).permutation(len(self.units)):
             by_class[self.labels[self.units[index][0]]].append(self.units[index])
@@ -96,12 +108,13 @@ class Splitter:
         owed = np.zeros(len(shares))
         dealt: set[int] = set()
         for members in by_class.values():
-            for unit in members:
-                owed += shares
+            for unit in sorted(members, key=self.known.isdisjoint):
+                owed += np.multiply(shares, len(unit))
                 classes = {self.labels[case] for case in unit}
-                part = 0 if first_has_all and not classes <= dealt else int(owed.argmax())
+                must_train = not (classes <= dealt and self.known.isdisjoint(unit))
+                part = 0 if first_has_all and must_train else int(owed.argmax())
                 dealt |= classes
-                owed[part] -= 1
+                owed[part] -= len(unit)
                 parts[part].append(unit)
         return parts
 

@@ -1,6 +1,7 @@
 """Runs the paper's grid of settings over several seeds, and compares the results."""
 
 import itertools
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -79,11 +80,11 @@ def summarise(runs: Sequence[Run], by: Sequence[str]) -> list[Summary]:
     for run in runs:
         groups[tuple(getattr(run.method, factor) for factor in by)].append(run)
     ranked = sorted(groups.items(), key=lambda item: -mean(run.accuracy for run in item[1]))
-    best = [run.accuracy for run in ranked[0][1]]
+    best = _by_seed(ranked[0][1], "accuracy")
     summaries = []
     for levels, group in ranked:
-        accuracies, f1s = [run.accuracy for run in group], [run.f1 for run in group]
-        spread = len(group) > 1
+        accuracies, f1s = _by_seed(group, "accuracy"), _by_seed(group, "f1")
+        spread = len(accuracies) > 1
         testable = spread and group is not ranked[0][1] and stdev(best) + stdev(accuracies) > 0
         summaries.append(
             Summary(
@@ -98,6 +99,12 @@ def summarise(runs: Sequence[Run], by: Sequence[str]) -> list[Summary]:
             )
         )
     return summaries
+
+
+def _by_seed(runs: Sequence[Run], metric: str) -> list[float]:
+    """Runs with one seed share their test cases, so together they are one observation."""
+    seeds = sorted({run.seed for run in runs})
+    return [mean(getattr(run, metric) for run in runs if run.seed == seed) for seed in seeds]
 
 
 def _run(workshop: Workshop, material: Material, study: str, method: Method, seed: int) -> Run:
@@ -127,8 +134,12 @@ def _study_of(material: Material) -> str:
 def _read(journal: Path) -> Iterator[Run]:
     try:
         journal.touch()
-        for line in journal.read_bytes().splitlines():
-            yield Run.model_validate_json(line)
+        *lines, torn = journal.read_bytes().split(b"\n")
+        yield from map(Run.model_validate_json, lines)
+        if torn.startswith(b'{"format"'):  # a write that a crash cut short
+            os.truncate(journal, journal.stat().st_size - len(torn))
+        elif torn:
+            Run.model_validate_json(torn)
     except OSError as error:
         raise InputError(f"cannot write {journal}: {error.strerror}") from None
     except ValidationError:

@@ -14,7 +14,7 @@ from classifier.manifest import Manifest, TrainingRecord
 from classifier.material import Material
 from classifier.metrics import Metrics, measure
 from classifier.operating_point import OperatingPoint
-from classifier.overlap import sketch
+from classifier.overlap import SEEN, digests_of
 from classifier.recipe import Recipe
 from classifier.splitting import Split
 from classifier.workshop import Fitted, Workshop
@@ -40,7 +40,7 @@ def train(
             fitted = workshop.fit(split)
         if not folds:
             report.add(fitted, split)
-        _write(draft, material, fitted)
+        _write(draft, material, fitted, split)
 
         measured_on: Literal["test", "latest", "cross-validation", "calibration"] = "calibration"
         if folds or split.test:
@@ -63,7 +63,6 @@ def train(
                 unreadable_cases=len(cases) - len(material.cases),
                 epochs=fitted.epochs,
                 depth_chosen_from=None if recipe.depth or recipe.parent else layers,
-                sketch=sketch(material.cases[case] for case in split.training),
             ),
             metrics=report.metrics(),
             measured_on=measured_on,
@@ -107,20 +106,19 @@ def _splits(material: Material) -> tuple[Split, list[Split]]:
 
 
 def _operating_point(material: Material, fitted: Fitted, split: Split) -> OperatingPoint | None:
-    """A child keeps its parent's limit, so that retraining does not drop the suggestions."""
-    limit = material.recipe.max_under_triage
-    if limit is None and material.parent and material.parent.operating_point:
-        limit = material.parent.operating_point.max_under_triage
-    if limit is None or material.scale.urgency is None:
+    if (limit := material.max_under_triage) is None:
         return None
     labels = material.labels[split.calibration]
     return OperatingPoint.fit(fitted.on_calibration, labels, material.scale, limit)
 
 
-def _write(draft: Path, material: Material, fitted: Fitted) -> None:
+def _write(draft: Path, material: Material, fitted: Fitted, split: Split) -> None:
     material.encoder.reader.save(draft / TOKENIZER)
     # It writes an array's memory as it lies, and for its owner alone.
     contiguous = {name: np.ascontiguousarray(array) for name, array in fitted.weights.items()}
-    safetensors.numpy.save_file(contiguous, draft / WEIGHTS)
+    seen = np.union1d(
+        material.seen_by_parent, digests_of(material.cases[n] for n in split.training)
+    )
+    safetensors.numpy.save_file({**contiguous, SEEN: seen}, draft / WEIGHTS)
     shutil.copymode(draft / TOKENIZER, draft / WEIGHTS)
     (draft / GRAPH).write_bytes(fitted.graph)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from classifier.evaluation import Comparison, compare, intervals_of
 from classifier.metrics import Metrics, measure
-from classifier.overlap import digest, share_found
+from classifier.overlap import digests_of
 from classifier.serving import Classifier
 from schemas import InputError, Scale
 from schemas.groups import group_of
@@ -18,10 +18,9 @@ from triagewatch.columns import refuse_rows
 from triagewatch.notes import cases_in
 from triagewatch.tables import Table
 
-MAX_GROUPS = 200  # more is a column of ids or notes, which must not be printed
+# Past these, a column holds ids, names or notes, which must not be printed.
+FEW_GROUPS, MAX_GROUPS, MIN_MEAN_GROUP_SIZE = 6, 200, 2
 MISSING = "(missing)"
-# Short notes recur by chance, so a smaller share of the training cases proves nothing.
-SHARE_THAT_IS_THE_TRAINING_FILE = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Evaluation:
     metrics: Metrics
     subgroups: dict[str, dict[str, Metrics]]  # by column, then by value
     comparison: Comparison | None
-    is_training_file: bool
+    cases_trained_on: int  # with the same note and label as one that the model learned from
 
     def as_json(self) -> dict[str, Any]:
         def with_intervals(metrics: Metrics) -> dict[str, Any]:
@@ -41,21 +40,28 @@ class Evaluation:
                 for column, groups in self.subgroups.items()
             },
             "comparison": self.comparison and asdict(self.comparison),
-            "is_training_file": self.is_training_file,
+            "cases_trained_on": self.cases_trained_on,
         }
 
 
 def evaluate_file(
-    job: FileJob, model: Classifier, scale: Scale, by: Sequence[str], other: str | None
+    job: FileJob,
+    model: Classifier,
+    seen: NDArray[np.uint32],
+    scale: Scale,
+    by: Sequence[str],
+    other: str | None,
 ) -> Evaluation:
     """`scale` is the model's, perhaps with another order of urgency."""
     manifest, answers = model.manifest, []
-    digests: list[int] = []
+    digests = []
     indices: list[int | None] = []
     others: list[int] = []
     groups: dict[str, list[str]] = {column: [] for column in by}
     for table in job.batches("Evaluating"):
         cases = cases_in(table, job.columns, manifest.features, scale)
+        if set(map(table.column, by)) & set(map(table.column, job.columns.text or ["text"])):
+            raise InputError("--by prints a column's values, so it cannot take the text")
         labelled = table.cells(job.columns.label).is_not_null()
         job.tally.unlabelled += len(table) - len(cases)
         for column, values in groups.items():
@@ -64,7 +70,7 @@ def evaluate_file(
             others += _choices(table, other, scale)[labelled.to_numpy()].tolist()
         answers.append(job.answer(model, [case.note for case in cases]))
         indices += [scale.index_of(case.label) for case in cases]
-        digests += map(digest, cases)
+        digests.append(digests_of(cases))
 
     rows, labels = np.concatenate(answers), np.array(indices, dtype=np.int64)
 
@@ -80,7 +86,7 @@ def evaluate_file(
             for column, values in groups.items()
         },
         compare(rows, np.array(others), labels, scale) if other else None,
-        share_found(manifest.training.sketch, digests) >= SHARE_THAT_IS_THE_TRAINING_FILE,
+        int(np.isin(np.concatenate(digests), seen).sum()),
     )
 
 
@@ -93,8 +99,8 @@ def _choices(table: Table, column: str, scale: Scale) -> NDArray[np.int64]:
 
 def _members(column: str, values: list[str]) -> dict[str, NDArray[np.bool_]]:
     names, codes = np.unique(values, return_inverse=True)
-    if len(names) > MAX_GROUPS:
-        raise InputError(f'--by takes at most {MAX_GROUPS} groups, and "{column}" has more')
+    if len(names) > min(MAX_GROUPS, max(FEW_GROUPS, len(values) / MIN_MEAN_GROUP_SIZE)):
+        raise InputError(f'"{column}" has too many different values for --by, like a column of ids')
     in_order = sorted(range(len(names)), key=lambda code: _natural(str(names[code])))
     return {str(names[code]): codes == code for code in in_order}
 

@@ -27,6 +27,8 @@ def print_training(model: Manifest, folder: Path) -> None:
     if full := model.training.depth_chosen_from:
         why = "the fewest that did no worse" if model.depth < full else "fewer might do worse"
         results.print(f"It keeps {model.depth} of {full} layers: {why} on these notes.")
+    if model.training.method.network and not model.training.epochs:
+        results.print("No epoch improved on the start, so it learned nothing. Try a lower rate.")
     results.print()
     title = _MEASURED_ON[model.measured_on].format(model.metrics.cases)
     print_metrics(model.metrics, model.scale, title)

@@ -24,3 +24,7 @@ def test_it_keeps_every_layer_when_only_the_last_is_good():
 def test_few_cases_leave_it_in_doubt_so_it_keeps_more():
     assert fewest_layers(*layers([0.5] * 12, 5000)) == MIN_DEPTH
     assert fewest_layers(*layers([0.5] * 12, 50)) > MIN_DEPTH
+
+
+def test_probes_that_learn_nothing_keep_every_layer():
+    assert fewest_layers(*layers([0.0] * 12, 2000)) == 12

@@ -47,3 +47,9 @@ def test_a_wild_number_counts_as_no_more_than_the_highest_usual_one():
 def test_a_feature_that_no_case_has_is_refused():
     with pytest.raises(InputError, match='"pulse" has no value'):
         Feature.fit("pulse", notes([1, 2]))
+
+
+def test_a_rare_flag_reaches_the_head():
+    notes = [Note("", {"intubated": int(number < 5)}) for number in range(1000)]
+    rows = encode([Feature.fit("intubated", notes)], notes)
+    assert (rows[0] != rows[-1]).any()

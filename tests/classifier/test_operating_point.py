@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from classifier.operating_point import OperatingPoint
-from schemas import Scale
+from schemas import InputError, Scale
 
 SCALE = Scale.of(["routine", "urgent", "soon"], urgency=["urgent", "soon", "routine"])
 RANKS = np.array(SCALE.ranks)
@@ -29,6 +29,6 @@ def test_a_suggestion_is_never_less_urgent_than_the_likeliest_class():
     assert (suggested == rows.argmax(axis=1)).all()
 
 
-def test_with_too_few_cases_to_promise_the_limit_everyone_is_most_urgent():
-    rows, labels = cases(10, np.random.default_rng(2))
-    assert set(OperatingPoint.fit(rows, labels, SCALE, 0.05).suggest(rows, SCALE)) == {1}
+def test_too_few_cases_cannot_promise_the_limit():
+    with pytest.raises(InputError, match="takes 20 calibration cases"):
+        OperatingPoint.fit(*cases(10, np.random.default_rng(2)), SCALE, 0.05)

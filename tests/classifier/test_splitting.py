@@ -51,7 +51,8 @@ def test_the_papers_split_is_80_to_20():
 def test_the_latest_cases_are_held_out_unless_their_patient_was_seen_before():
     patients = [*range(100), 0]
     split = Splitter(units_of(patients), [0, 1] * 51, 0).by_time(range(101))
-    assert split.test == list(range(90, 100))
+    assert split.test == list(range(91, 100))
+    assert max(split.training + split.calibration) == 90
 
 
 def test_every_case_is_tested_in_one_fold_and_never_beside_its_copy():
@@ -61,3 +62,10 @@ def test_every_case_is_tested_in_one_fold_and_never_beside_its_copy():
     for fold in folds:
         learned = {keys[case] for case in fold.training + fold.calibration}
         assert learned.isdisjoint(keys[case] for case in fold.test)
+
+
+def test_what_a_parent_was_trained_on_is_never_held_out():
+    splitter = Splitter(units_of(range(400)), [0, 1] * 200, 0, known=frozenset(range(200)))
+    for split in (splitter.at_random(test=True), *splitter.in_folds(2)):
+        assert min(split.calibration + split.test) >= 200
+    assert len(splitter.at_random(test=True).calibration) in range(95, 106)

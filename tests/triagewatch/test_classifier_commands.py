@@ -125,8 +125,8 @@ def test_an_operating_point_reaches_predict_evaluate_and_a_child(triagewatch, mo
     [report] = triagewatch("evaluate", file, "--model", "m", "--json").json
     assert report["suggested"]["under_triage_rate"] < report["under_triage_rate"]
     assert report["suggested"]["over_triage_rate"] > report["over_triage_rate"]
-    assert report["is_training_file"]
-    triagewatch("train", write_file(60), "--from", "m", "--out", "child")
+    assert report["cases_trained_on"] == read_manifest(Path("m")).training.cases
+    triagewatch("train", write_file(800), "--from", "m", "--out", "child")
     assert read_manifest(Path("child")).operating_point.max_under_triage == 0.02
 
 
@@ -152,7 +152,8 @@ def test_evaluate_gives_intervals_subgroups_and_a_comparison(triagewatch, model_
     comparison = report["comparison"]
     assert (comparison["other"]["accuracy"], comparison["only_model_right"]) == (1, 0)
     assert comparison["only_other_right"] == round(200 * (1 - report["accuracy"]))
-    assert not report["is_training_file"]
+    assert report["cases_trained_on"] == 0
+    assert "cannot take the text" in triagewatch("evaluate", *arguments, "--by", "text").err
     assert "McNemar" in triagewatch("evaluate", *arguments).out
 
 

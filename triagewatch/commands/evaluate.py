@@ -21,6 +21,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Measure a model against a file's labels."""
+    from classifier.overlap import seen_by
     from classifier.serving import Classifier
     from schemas import Scale
     from triagewatch.classifying import FileJob
@@ -42,12 +43,16 @@ def evaluate(
         scale = Scale.of(scale.classes, settings.urgency)
     with progress_bars() as progress:
         job = FileJob(file, Columns(text, label), progress)
-        found = evaluate_file(job, classifier, scale, options.comma_list(*by or ()), compare)
+        subgroups = options.comma_list(*by or ())
+        found = evaluate_file(job, classifier, seen_by(model), scale, subgroups, compare)
 
     remark_on_rows(job.tally)
     remark_on_urgency(scale, stated=bool(settings.urgency))
-    if found.is_training_file:
-        remarks.print("The model was trained on cases in this file, so these figures flatter it.")
+    if found.cases_trained_on:
+        remarks.print(
+            f"The model was trained on {found.cases_trained_on:,} of these cases, or on copies of "
+            "them. On those, the figures flatter it."
+        )
     if as_json:
         left_out = {"unlabelled": job.tally.unlabelled, "refused": job.tally.refusals.total()}
         print(json.dumps({"model_version": version, **found.as_json(), **left_out}))
