@@ -42,7 +42,9 @@ def ours(training: Sequence[Case], test: Sequence[Case], recipe: Recipe) -> tupl
     return measure(answers.probabilities, labels, manifest.scale), manifest.depth
 
 
-def nn3_accuracies(training: Sequence[Case], test: Sequence[Case]) -> list[float]:
+def nn3_accuracies(
+    training: Sequence[Case], test: Sequence[Case], seeds: Sequence[int]
+) -> list[float]:
     material = Material.prepare([*training, *test], replace(RECIPE, depth=12), quiet)
     tested = list(range(len(training), len(material.cases)))
     assert len(tested) == len(test)
@@ -50,7 +52,7 @@ def nn3_accuracies(training: Sequence[Case], test: Sequence[Case]) -> list[float
     labels, accuracies = torch.tensor(material.labels), []
     with torch_settings(0, threads=1):
         cache = fp32_trunk(data.BERT, material, layers=10)
-    for seed in SEEDS:
+    for seed in seeds:
         split = Splitter(units, material.labels, seed, as_in_paper=True).at_random(test=False)
         classes, split = len(material.scale.classes), replace(split, test=tested)
         examples = Examples(material.readings, torch.tensor(material.rows), labels, classes, split)
@@ -60,10 +62,15 @@ def nn3_accuracies(training: Sequence[Case], test: Sequence[Case]) -> list[float
     return accuracies
 
 
-def against_nn3(name: str, training: Sequence[Case], test: Sequence[Case]) -> None:
-    runs = [ours(training, test, replace(RECIPE, seed=seed)) for seed in SEEDS]
-    accuracies, theirs = [metrics.accuracy for metrics, _ in runs], nn3_accuracies(training, test)
-    words = TfIdf(training).right(test).mean()
+def against_nn3(name: str, splits: Sequence[tuple[Sequence[Case], Sequence[Case]]]) -> None:
+    """The seeds share one split, or each has its own."""
+    runs, theirs, baseline = [], [], []
+    for number, (training, test) in enumerate(splits):
+        seeds = SEEDS[number :: len(splits)]
+        runs += [ours(training, test, replace(RECIPE, seed=seed)) for seed in seeds]
+        theirs += nn3_accuracies(training, test, seeds)
+        baseline.append(TfIdf(training).right(test).mean())
+    accuracies, words = [metrics.accuracy for metrics, _ in runs], mean(baseline)
     worst_error = max(metrics.calibration_error for metrics, _ in runs)
     rows = [
         (
@@ -144,10 +151,10 @@ if __name__ == "__main__":
     for part in parts:
         if part in ("priority", "kinetic"):
             notes = data.neiss(folder, part)
-            against_nn3(part, notes[NEISS_TRAINING], notes[NEISS_TEST])
+            against_nn3(part, [(notes[NEISS_TRAINING], notes[NEISS_TEST])])
         elif part == "ktas":
             notes = data.ktas(folder)
-            against_nn3(part, *folds_of(notes, [case.note.text for case in notes], 3)[0])
+            against_nn3(part, folds_of(notes, [case.note.text for case in notes], len(SEEDS)))
         elif part == "features":
             ktas_with_features(data.ktas(folder))
         else:

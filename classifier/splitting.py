@@ -18,6 +18,8 @@ PAPER_VALIDATION_SHARE = 0.2
 WANTED_CALIBRATION_CASES = 100
 MAX_CALIBRATION_SHARE = 0.25
 MAX_HELD_OUT_CASES = 2_000  # measures accuracy to a point; further cases do more good in training
+# A unit this many times the usual size, such as "abd pain", would swamp the cases held out with it.
+LARGE_UNIT = 3
 
 Unit = list[int]  # cases that must stay on one side of every split
 
@@ -106,13 +108,14 @@ class Splitter:
             by_class[self.labels[self.units[index][0]]].append(self.units[index])
         parts: list[list[Unit]] = [[] for _ in shares]
         owed = np.zeros(len(shares))
+        large = LARGE_UNIT * np.median(list(map(len, self.units)))
         dealt: set[int] = set()
         for members in by_class.values():
             for unit in sorted(members, key=self.known.isdisjoint):
                 owed += np.multiply(shares, len(unit))
                 classes = {self.labels[case] for case in unit}
-                must_train = not (classes <= dealt and self.known.isdisjoint(unit))
-                part = 0 if first_has_all and must_train else int(owed.argmax())
+                can_leave = classes <= dealt and len(unit) <= large and self.known.isdisjoint(unit)
+                part = 0 if first_has_all and not can_leave else int(owed.argmax())
                 dealt |= classes
                 owed[part] -= len(unit)
                 parts[part].append(unit)
