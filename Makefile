@@ -7,7 +7,7 @@ PIP_INDEX = $${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-ur
 INSTALL = index="$${UV_DEFAULT_INDEX:-$${UV_INDEX_URL:-$(PIP_INDEX)}}"; \
 	$(BIN)/uv pip install --compile-bytecode --python $(BIN)/python $${index:+--default-index "$$index"}
 
-.PHONY: install demo test lint services services-stop
+.PHONY: install demo test lint bench services services-stop
 .NOTPARALLEL:
 
 install: .venv/installed-model
@@ -23,6 +23,12 @@ lint: .venv/installed-model .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# docs/benchmarks.md says what goes in DATA. One of them: make bench DATA=... BENCHMARKS=speed
+BENCHMARKS ?= speed accuracy
+bench: .venv/installed-model .venv/installed-dev .venv/installed-bench
+	@test -d "$(DATA)" || { echo "Name the data folder: make bench DATA=FOLDER" >&2; exit 2; }
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name "$(DATA)" || exit; done
 
 services: .venv/installed-dev
 	@$(BIN)/python -m tests.servers start

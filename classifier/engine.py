@@ -14,7 +14,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 
 import onnxruntime
 
-BATCH_TOKENS = 512  # enough to keep the matrix kernels busy, few enough to stay in cache
+BATCH_TOKENS = 256  # enough to keep the matrix kernels busy, few enough to stay in cache
 _FATAL_ONLY = 4  # failures reach us as exceptions
 
 

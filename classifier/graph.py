@@ -19,7 +19,8 @@ from classifier.manifest import Architecture
 # Without VNNI, x86 adds pairs of products in 16 bits: 2 * 255 * 64 is the most that fits.
 MAX_WEIGHT = 64
 MAX_ACTIVATION = 127
-ACTIVATION_ZERO = 128
+ACTIVATION_ZERO = np.array(128, np.uint8)
+LOWEST_GELU = -0.17  # known, so the widest rows need not be searched for their lowest value
 SMALLEST_SCALE = 1e-12  # for a row of zeros
 
 _RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's fused operators
@@ -91,6 +92,7 @@ class _Bert:
         self.graph = _Graph()
         self._weights = weights
         self._architecture = architecture
+        self._gelus: set[str] = set()
 
     def trunk(self, layers: int) -> list[str]:
         """The embeddings, and the output of each layer."""
@@ -142,24 +144,24 @@ class _Bert:
         return op("Gemm", features, for_features, scores) if for_features.size else scores
 
     def _layer(self, states: str, windows: str, layer: str) -> str:
-        op = self.graph
+        """Each bias goes into the operator that follows it, which saves a pass over the rows."""
+        op, weights = self.graph, self._weights
+        parts = [f"{layer}.attention.self.{part}" for part in ("query", "key", "value")]
 
         def attend(*query_key_value: str) -> str:
-            batch_of_one = [op("Unsqueeze", each, _ints(0)) for each in query_key_value]
-            heads = self._architecture.heads
-            context = op("MultiHeadAttention", *batch_of_one, num_heads=heads, domain=_RUNTIME)
+            context = op(
+                "MultiHeadAttention",
+                *(op("Unsqueeze", each, _ints(0)) for each in query_key_value),
+                np.concatenate([weights[f"{part}.bias"] for part in parts]),
+                num_heads=self._architecture.heads,
+                domain=_RUNTIME,
+            )
             return op("Squeeze", context, _ints(0))
 
         rounded = self._round(states)
-        projections = [
-            op(
-                "SplitToSequence",
-                self._multiply(rounded, f"{layer}.attention.self.{part}"),
-                windows,
-            )
-            for part in ("query", "key", "value")
-        ]
-        return self._feed_forward(states, op.each(attend, *projections), layer, self._dense_8_bit)
+        projections = [op("SplitToSequence", self._multiply(rounded, p), windows) for p in parts]
+        context = op.each(attend, *projections)
+        return self._feed_forward(states, context, layer, self._product_8_bit)
 
     def _last_layer(self, first: str, notes: str) -> str:
         """The first token's output alone, in full precision. See `network.Top._last_layer`."""
@@ -188,53 +190,59 @@ class _Bert:
         mixed = op.each(attend, op("SplitToSequence", probes), notes)
         context = op("Reshape", per_head(mixed, values.swapaxes(1, 2)), _ints(-1, size.width))
         context = op("Add", context, self._weights[f"{layer}.attention.self.value.bias"])
-        return self._feed_forward(first, context, layer, self._dense)
+        return self._feed_forward(first, context, layer, self._product)
 
     def _feed_forward(
-        self, states: str, context: str, layer: str, dense: Callable[[str, str], str]
+        self, states: str, context: str, layer: str, product: Callable[[str, str], str]
     ) -> str:
-        attended = dense(context, f"{layer}.attention.output.dense")
-        states = self._add_and_norm(states, attended, f"{layer}.attention.output")
-        inner = self.graph("Gelu", dense(states, f"{layer}.intermediate.dense"), domain=_RUNTIME)
-        return self._add_and_norm(states, dense(inner, f"{layer}.output.dense"), f"{layer}.output")
+        def add_to(states: str, rows: str, name: str) -> str:
+            change, bias = product(rows, f"{name}.dense"), self._weights[f"{name}.dense.bias"]
+            return self._add_and_norm(states, change, name, bias)
 
-    def _add_and_norm(self, states: str, change: str, name: str) -> str:
-        return self.graph(
-            "SkipLayerNormalization",
-            states,
-            change,
-            self._weights[f"{name}.LayerNorm.weight"],
-            self._weights[f"{name}.LayerNorm.bias"],
-            epsilon=self._architecture.norm_epsilon,
-            domain=_RUNTIME,
+        states = add_to(states, context, f"{layer}.attention.output")
+        widen = f"{layer}.intermediate.dense"
+        bias = self._weights[f"{widen}.bias"]
+        inner = self.graph("BiasGelu", product(states, widen), bias, domain=_RUNTIME)
+        self._gelus.add(inner)
+        return add_to(states, inner, f"{layer}.output")
+
+    def _add_and_norm(self, states: str, change: str, name: str, *bias: NDArray[Any]) -> str:
+        op, weights = self.graph, self._weights
+        # ONNX Runtime's fused SkipLayerNormalization takes seven times as long as these two.
+        total = op("Sum", states, change, *bias)
+        scale, shift = (weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        return op(
+            "LayerNormalization", total, scale, shift, epsilon=self._architecture.norm_epsilon
         )
 
     def _dense(self, rows: str, name: str) -> str:
-        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        return self.graph("Gemm", rows, weight, bias, transB=1)
+        return self.graph("Add", self._product(rows, name), self._weights[f"{name}.bias"])
 
-    def _dense_8_bit(self, rows: str, name: str) -> str:
+    def _product(self, rows: str, name: str) -> str:
+        return self.graph("MatMul", rows, self._weights[f"{name}.weight"].T)
+
+    def _product_8_bit(self, rows: str, name: str) -> str:
         return self._multiply(self._round(rows), name)
 
     def _round(self, rows: str) -> tuple[str, str]:
-        """Rows as bytes, and the peak that each was divided by."""
+        """Rows as bytes, and a column with the size of one step in each."""
         op = self.graph
-        highest, lowest = (op(extreme, rows, _ints(1)) for extreme in ("ReduceMax", "ReduceMin"))
-        peaks = op("Max", highest, op("Neg", lowest), np.array(SMALLEST_SCALE, "f4"))
-        return op("QuantizeLinear", op("Div", rows, peaks), *_activation_grid()), peaks
+        lowest: str | NDArray[np.float32] = np.array(-LOWEST_GELU, "f4")
+        if rows not in self._gelus:
+            lowest = op("Neg", op("ReduceMin", rows, _ints(1), keepdims=0))
+        highest = op("ReduceMax", rows, _ints(1), keepdims=0)
+        peaks = op("Max", highest, lowest, np.array(SMALLEST_SCALE, "f4"))
+        steps = op("Div", peaks, np.array(MAX_ACTIVATION, "f4"))
+        zeros = op("Expand", ACTIVATION_ZERO, op("Shape", steps))
+        return op("QuantizeLinear", rows, steps, zeros, axis=0), op("Unsqueeze", steps, _ints(1))
 
     def _multiply(self, rounded: tuple[str, str], name: str) -> str:
-        op, (rows, peaks) = self.graph, rounded
+        op, (rows, steps) = self.graph, rounded
         weight = self._weights[f"{name}.weight"].T
         scales = (np.abs(weight).max(axis=0) / MAX_WEIGHT).clip(min=SMALLEST_SCALE)
         integers = np.rint(weight / scales).astype(np.int8)
-        step, zero = _activation_grid()
-        product = op("MatMulIntegerToFloat", rows, integers, step, scales, zero, domain=_RUNTIME)
-        return op("Add", op("Mul", product, peaks), self._weights[f"{name}.bias"])
-
-
-def _activation_grid() -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-    return np.array(1 / MAX_ACTIVATION, np.float32), np.array(ACTIVATION_ZERO, np.uint8)
+        operands = rows, integers, np.array(1, "f4"), scales, ACTIVATION_ZERO
+        return op("Mul", op("MatMulIntegerToFloat", *operands, domain=_RUNTIME), steps)
 
 
 def _ints(*values: int) -> NDArray[np.int64]:

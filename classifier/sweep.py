@@ -11,7 +11,7 @@ from statistics import mean, stdev
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_ind_from_stats
 from xxhash import xxh64_hexdigest
 
 from classifier.cases import Case, Progress
@@ -95,10 +95,16 @@ def summarise(runs: Sequence[Run], by: Sequence[str]) -> list[Summary]:
                 f1=mean(f1s),
                 f1_deviation=stdev(f1s) if spread else None,
                 seconds=mean(run.seconds for run in group),
-                p_value=float(ttest_ind(best, accuracies).pvalue) if testable else None,
+                p_value=_t_test(best, accuracies) if testable else None,
             )
         )
     return summaries
+
+
+def _t_test(*samples: Sequence[float]) -> float:
+    # From the moments, because scipy warns about a sample whose values are all the same.
+    moments = [moment for each in samples for moment in (mean(each), stdev(each), len(each))]
+    return float(ttest_ind_from_stats(*moments).pvalue)
 
 
 def _by_seed(runs: Sequence[Run], metric: str) -> list[float]:

@@ -22,8 +22,8 @@ from classifier.trunk import TrunkCache, cache_trunk
 from classifier.tuning import Checkpoint, Tuner, frozen_layers
 from classifier.words import fit_words
 
-# About 10,000 short notes under bert-base. More spill into a file that has no name.
-CACHE_MEMORY_BYTES = 512 * 2**20
+# About 2,500 short notes under bert-base. More spill into a file that has no name.
+CACHE_MEMORY_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
