@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ import onnxruntime
 
 BATCH_TOKENS = 256  # enough to keep the matrix kernels busy, few enough to stay in cache
 _FATAL_ONLY = 4  # failures reach us as exceptions
+
+Result = TypeVar("Result")
 
 
 def thread_count(threads: int | None) -> int:
@@ -53,8 +56,8 @@ class Engine:
         self._threads = thread_count(threads)
 
     def map(
-        self, work: Callable[[list[int]], NDArray[np.float32]], batches: Iterable[list[int]]
-    ) -> Iterator[tuple[list[int], NDArray[np.float32]]]:
+        self, work: Callable[[list[int]], Result], batches: Iterable[list[int]]
+    ) -> Iterator[tuple[list[int], Result]]:
         """Each batch with its result, in order.
 
         Threads take whole batches. That scales better than sharing each small product, and the

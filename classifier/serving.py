@@ -1,7 +1,9 @@
 """Answers notes with a trained model, without torch."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +17,7 @@ from classifier.folder import GRAPH, TOKENIZER, Manifest, verify
 from classifier.tokens import Reader, Reading
 
 MODEL_FAILED = "the model failed on the text"
+SHARE_CHARACTERS = 3000  # a thread takes about three batches at a time
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,21 @@ class Classifier:
         return cls(manifest, reader, Engine(folder / GRAPH, threads))
 
     def predict(self, notes: Sequence[Note]) -> Answers:
-        readings = [self.reader.read(note.text) for note in notes]
         features = encode(self.manifest.feature_encodings, notes)
+        readings = [Reading()] * len(notes)
         scores = np.full((len(notes), len(self.manifest.scale.classes)), np.nan)
-        for batch, rows in self._engine.map(
-            lambda batch: self._score([readings[index] for index in batch], features[batch]),
-            batches(readings),
-        ):
-            scores[batch] = rows
+
+        def read_and_score(share: list[int]) -> None:
+            for index in share:
+                readings[index] = self.reader.read(notes[index].text)
+            for places in batches([readings[index] for index in share]):
+                batch = [share[place] for place in places]
+                scores[batch] = self._score([readings[index] for index in batch], features[batch])
+
+        # Tokenising inside each share overlaps with the other threads' arithmetic.
+        ends = np.cumsum([len(note.text) for note in notes]) // SHARE_CHARACTERS
+        shares = [list(share) for _, share in groupby(range(len(notes)), ends.__getitem__)]
+        deque(self._engine.map(read_and_score, shares), maxlen=0)
         answered = np.isfinite(scores).all(axis=1)
         scores[~answered] = np.nan
         return Answers(
