@@ -22,6 +22,24 @@ class Onset(BaseModel):
     received_at: Time | None = None
 
 
+class UnderTriage(BaseModel, frozen=True):
+    """The share of referrals that clinicians marked more urgent than predicted."""
+
+    observed: float
+    expected: float
+    by_levels: list[int]  # the referrals that were one level out, two levels, and so on
+
+
+class Figures(BaseModel, frozen=True):
+    """The numbers in an event's summary, over the outcomes since its onset."""
+
+    outcomes: int
+    observed: float
+    expected: float
+    labelled_share: float
+    under_triage: UnderTriage | None
+
+
 class DriftEvent(Message):
     """A step in an incident, or one detector's own signal."""
 
@@ -36,6 +54,9 @@ class DriftEvent(Message):
     referral_id: str | None = None
     position: int
     onset: Onset
+    group: str | None = None
+    figures: Figures | None = None
+    expected_accuracy: float | None = None
     summary: str
 
     @property

@@ -10,6 +10,7 @@ from schemas.limits import (
     MAX_ATTRIBUTES,
     MAX_CLASSES,
     MAX_LABEL_LENGTH,
+    MAX_SUBGROUP_ATTRIBUTES,
     MAX_TEXT_LENGTH,
     sum_tolerance,
 )
@@ -67,6 +68,10 @@ class Prediction(_AboutReferral):
     referral_offset: int | None = Field(default=None, ge=0, lt=2**63)
     urgency: tuple[ClassName, ...] | None = Field(default=None, max_length=MAX_CLASSES)
     calibration_cases: int | None = Field(default=None, ge=0, lt=2**31)
+    groups: dict[ClassName, Attribute | None] | None = Field(
+        default=None, max_length=MAX_SUBGROUP_ATTRIBUTES
+    )
+    blind: bool = False
     text_cut: bool = False
     needs_manual_triage: str | None = None
     cancelled: bool = False

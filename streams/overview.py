@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 from kafka import KafkaAdminClient
@@ -10,11 +11,14 @@ from pydantic import BaseModel
 from schemas import DriftEvent, time_at
 from streams.broker import Broker
 from streams.monitoring.redis_store import RedisStore
-from streams.monitoring.state import State
+from streams.monitoring.state import State, Version
 from streams.partition_reader import PartitionReader
 from streams.registry import Registry
 from streams.retraining.job import Job, JobFile
 from streams.topics import Partition
+
+# A monitor that has judged nothing has seen nothing wrong, which is not the same as healthy.
+Verdict = Literal["drift", "warning", "nothing judged yet", "no drift seen"]
 
 
 class Waiting(BaseModel):
@@ -26,11 +30,14 @@ class Waiting(BaseModel):
 
 
 class Overview(BaseModel):
+    verdict: Verdict
     model_version: str | None
+    expected_accuracy: float | None  # by the latest model's own confidence
     candidates: list[str]
     lag: int
     lag_by_service: dict[str, int | None]  # None for a service that has never run
     open_incidents: list[DriftEvent]
+    warnings: list[DriftEvent]
     counts: dict[str, int]
     waiting_for: Waiting | None
     retraining: Job | None
@@ -40,17 +47,21 @@ def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
     state, ledger = store.state(), registry.ledger()
     lags = _lags(broker, state)
     held_up = state.held_up
+    serving = [version for version in state.versions.values() if not version.retired]
+    incidents = [DriftEvent.decode(e) for version in serving for e in version.incidents.values()]
+    notices = [state.notices, *(version.vitals.notices for version in serving)]
+    warnings = [DriftEvent.decode(event) for each in notices for event in each.open.values()]
+    latest = state.versions.get(ledger.live or state.latest_version or "", Version())
+    quiet: Verdict = "no drift seen" if latest.judged else "nothing judged yet"
     return Overview(
+        verdict="drift" if incidents else "warning" if warnings else quiet,
+        expected_accuracy=latest.vitals.expected_accuracy,
         model_version=ledger.live,
         candidates=ledger.having("candidate"),
         lag=sum(lag or 0 for lag in lags.values()),
         lag_by_service=lags,
-        open_incidents=[
-            DriftEvent.decode(opening)
-            for version in state.versions.values()
-            if not version.retired
-            for opening in version.incidents.values()
-        ],
+        open_incidents=incidents,
+        warnings=warnings,
         counts=msgspec.structs.asdict(state.counts),
         waiting_for=held_up
         and Waiting(

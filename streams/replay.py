@@ -8,11 +8,12 @@ from pathlib import Path
 from classifier.cases import Progress
 from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
 from streams.announcer import announce_steps
+from streams.inference.rules import InferenceRules
 from streams.inference.triage import Triage
 from streams.monitoring.arrivals import SETTLE_SECONDS
+from streams.monitoring.counts import Counts
 from streams.monitoring.monitor import Monitor, Survey
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state import Counts
 from streams.monitoring.store import MemoryStore
 from streams.registry import Registry
 from streams.retraining.attempt import attempt
@@ -44,13 +45,16 @@ class Replay:
         monitoring: MonitorRules,
         retraining: RetrainingRules,
         retrain: bool = True,
+        subgroups: tuple[str, ...] = (),
     ) -> None:
         self.registry = Registry(home)
         self.registry.add(model, by="replay")
         announce_steps(self.registry, TOPICS.models, lambda _: None)  # it is not part of the story
         self._retraining = retraining
         self._retrainer = Retrainer(self.registry, TOPICS, retraining) if retrain else None
-        self._triage = Triage(self.registry, retraining.threads)
+        # No clinician saw these predictions, so none need be blind.
+        self._triage = Triage(self.registry, InferenceRules(0.0, subgroups, retraining.threads))
+        self.subgroups = subgroups
         self._store = MemoryStore()
         self._monitor = Monitor(self._store, monitoring, TOPICS, self._publish)
         self._ends: Counter[Partition] = Counter()

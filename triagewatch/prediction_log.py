@@ -7,19 +7,28 @@ import polars as pl
 from numpy.typing import NDArray
 
 from schemas import InputError, Scale
-from schemas.limits import MAX_ID_LENGTH, MAX_MODEL_VERSIONS
+from schemas.groups import group_of
+from schemas.limits import MAX_ID_LENGTH, MAX_MODEL_VERSIONS, MAX_SUBGROUPS
 from streams.monitoring.history import UNLABELLED, Log, ModelLog
+from streams.monitoring.outcomes import EVERYONE
+from streams.monitoring.subgroups import BLIND, name_of, number_of
+from streams.monitoring.watch import Model
 from triagewatch.columns import UNVERSIONED, Columns, probabilities_in, refuse_rows, row_number_ids
 from triagewatch.tables import Table
 
+_YES, _NO = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
 
-def read_log(table: Table, columns: Columns, urgency: Sequence[str]) -> tuple[Log, int]:
+
+def read_log(
+    table: Table, columns: Columns, urgency: Sequence[str], by: Sequence[str]
+) -> tuple[Log, int]:
     """Also return how many rows repeat a referral and version. The first with a label counts."""
     classes, probabilities = probabilities_in(table)
     ids = columns.ids(table)
     labels = table.cells(columns.label)
     rows = pl.DataFrame({"version": _versions(table), "label": labels})
-    rows = rows.with_row_index("row").filter(np.asarray(~np.isnan(probabilities).all(axis=1)))
+    unanswered = np.asarray(np.isnan(probabilities).all(axis=1))
+    rows = rows.with_row_index("row").filter(~unanswered)
     answered = len(rows)
     if ids is not None and len(set(ids)) < len(ids):
         rows = (
@@ -37,16 +46,22 @@ def read_log(table: Table, columns: Columns, urgency: Sequence[str]) -> tuple[Lo
     fault = f"the label is not one of {', '.join(classes)}"
     refuse_rows(table, columns.label, unknown, fault)
 
-    models = []
+    subgroups, calibrated_on, models = _subgroups(table, by), _calibration_cases(table), []
     for (version,), own in rows.group_by("version", maintain_order=True):
         places = own["row"].to_numpy().astype(np.intp)
         given = probabilities[places]
         known = ~np.isnan(given).all(axis=0)  # a version may lack a class that another has
         scale = Scale.of([name for name, has in zip(classes, known, strict=True) if has], urgency)
         indices = _class_indices(own["label"], scale)
-        models.append(ModelLog(version, scale, places, np.nan_to_num(given[:, known]), indices))
+        names: list[str] = []
+        groups = _group_numbers([column.gather(places) for column in subgroups], len(places), names)
+        cases = calibrated_on[places[0]]
+        model = Model(version, scale, None if np.isnan(cases) else int(cases), names)
+        models.append(ModelLog(model, places, np.nan_to_num(given[:, known]), indices, groups))
     times = columns.times_to_order_by(table), columns.labelled_times(table)
-    return Log(ids or row_number_ids(table), *times, models), answered - len(rows)
+    return Log(
+        ids or row_number_ids(table), *times, models, np.flatnonzero(unanswered)
+    ), answered - len(rows)
 
 
 def _versions(table: Table) -> pl.Series:
@@ -62,3 +77,39 @@ def _class_indices(labels: pl.Series, scale: Scale) -> NDArray[np.int64]:
     spellings = {label: scale.index_of(label) for label in labels.drop_nulls().unique()}
     indices = labels.replace_strict(spellings, default=None, return_dtype=pl.Int64)
     return indices.fill_null(UNLABELLED).to_numpy()
+
+
+def _calibration_cases(table: Table) -> NDArray[np.float64]:
+    column = table.find("calibration_cases")
+    return table.numbers(column) if column else np.full(len(table), np.nan)
+
+
+def _subgroups(table: Table, by: Sequence[str]) -> list[pl.Series]:
+    """For each attribute, and for being blind, the name of each row's group."""
+    named, blind = [], table.find(BLIND)
+    if blind:
+        cells = table.cells(blind).str.to_lowercase()
+        odd = (~cells.is_in(_YES + _NO)).fill_null(False).to_numpy()
+        refuse_rows(table, blind, odd, "it is neither true nor false")
+        named.append(cells.replace_strict(dict.fromkeys(_YES, BLIND), default=None))
+    for attribute in by:
+        if table.column(attribute) == blind:
+            continue
+        cells = table.cells(attribute)
+        groups = {value: group_of(attribute, value) for value in cells.drop_nulls().unique()}
+        if len(set(groups.values())) > MAX_SUBGROUPS:
+            raise InputError(f'"{attribute}" has over {MAX_SUBGROUPS} values; put it in bands')
+        names = {value: group and name_of(attribute, group) for value, group in groups.items()}
+        named.append(cells.replace_strict(names, default=None, return_dtype=pl.String))
+    return named
+
+
+def _group_numbers(columns: list[pl.Series], rows: int, known: list[str]) -> NDArray[np.int16]:
+    numbers = np.zeros((rows, len(columns)), np.int16)
+    for place, names in enumerate(columns):
+        found = {
+            name: number_of(name, known) for name in names.drop_nulls().unique(maintain_order=True)
+        }
+        if found:
+            numbers[:, place] = names.replace_strict(found, default=EVERYONE).to_numpy()
+    return numbers

@@ -70,7 +70,7 @@ class TableReplay:
     ) -> list[Delivery]:
         table, columns, manifest = self.table, self.columns, self._first_model
         ids = columns.ids(table) or row_number_ids(table)
-        referrals = referrals_in(table, columns, ids, manifest.features)
+        referrals = referrals_in(table, columns, ids, [*manifest.features, *self.replay.subgroups])
         labels = list(labels_in(table, columns, ids))
         given = [label.label for label in labels if label.label is not None]
         if given and all(manifest.scale.index_of(label) is None for label in set(given)):

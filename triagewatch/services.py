@@ -30,7 +30,7 @@ def run_service(role: str, settings: Settings) -> None:
     elif role == "inference":
         from streams.inference.service import run_inference
 
-        run_inference(broker, registry, settings.threads, heartbeat)
+        run_inference(broker, registry, settings.inference_rules, heartbeat)
     else:
         from streams.retraining.service import run_retraining
 

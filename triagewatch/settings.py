@@ -23,6 +23,8 @@ from pydantic_settings import (
 )
 
 from schemas.errors import InputError, explain
+from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
+from streams.inference.rules import InferenceRules
 from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
 from streams.retraining.rules import RetrainingRules
 
@@ -64,6 +66,11 @@ class Settings(BaseSettings):
     urgency: Names = ()
     label_wait: Duration | None = None
     alarm_detectors: Names = Field(default=MonitorRules.alarm_detectors, min_length=1)
+    labels_between_false_alarms: int = Field(
+        default=MonitorRules.labels_between_false_alarms, ge=100
+    )
+    subgroups: Names = Field(default=(), max_length=MAX_SUBGROUP_ATTRIBUTES)
+    blind_share: float = Field(default=InferenceRules.blind_share, ge=0, le=1)
     join_retention: Duration = MonitorRules.retention
     archive_retention: Duration = RetrainingRules().retention
     promotion: Literal["manual", "auto"] = "manual"
@@ -125,8 +132,16 @@ class Settings(BaseSettings):
     @property
     def monitor_rules(self) -> MonitorRules:
         return MonitorRules(
-            self.alarm_detectors, self.label_wait, self.join_retention, self.urgency
+            alarm_detectors=self.alarm_detectors,
+            labels_between_false_alarms=self.labels_between_false_alarms,
+            label_wait=self.label_wait,
+            retention=self.join_retention,
+            urgency=self.urgency,
         )
+
+    @property
+    def inference_rules(self) -> InferenceRules:
+        return InferenceRules(self.blind_share, self.subgroups, self.threads)
 
     @property
     def retraining_rules(self) -> RetrainingRules:

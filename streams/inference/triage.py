@@ -8,6 +8,7 @@ from typing import Any
 from classifier.cases import Note
 from classifier.serving import Classifier
 from schemas import DeadLetter, InputError, Prediction, Referral, time_at
+from streams.inference.rules import InferenceRules
 from streams.registry import Registry
 from streams.topics import Record
 
@@ -17,8 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Triage:
-    def __init__(self, registry: Registry, threads: int | None = None) -> None:
-        self._registry, self._threads = registry, threads
+    def __init__(self, registry: Registry, rules: InferenceRules) -> None:
+        self._registry, self._rules = registry, rules
         self._model: Classifier | None = None
         self._why_no_model = "no model is live"
         self._log_size: int | None = None
@@ -41,7 +42,7 @@ class Triage:
             log.info("no model is live, so every referral needs manual triage")
             return
         try:
-            self._model = Classifier.load(self._registry.folder(live), self._threads)
+            self._model = Classifier.load(self._registry.folder(live), self._rules.threads)
             log.info("serving model %s", live)
         except InputError as fault:
             self._why_no_model = "the live model cannot be loaded"
@@ -63,6 +64,8 @@ class Triage:
                 received_at=referral.received_at or time_at(record.time),
                 revised_at=time_at(record.time),
                 referral_offset=record.offset,
+                groups=self._rules.groups_of(referral.attributes),
+                blind=self._rules.is_blind(referral.referral_id),
                 **({"cancelled": True} if referral.cancelled else next(answers)),
             )
             for referral, record in referrals

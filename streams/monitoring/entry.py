@@ -23,6 +23,7 @@ class Forecast(msgspec.Struct, array_like=True, frozen=True):
     revision: Revision
     is_dated: bool  # by the referral's record; otherwise by the prediction's own
     is_ours: bool
+    groups: list[int] = []
 
     @property
     def source(self) -> str | None:
@@ -102,7 +103,9 @@ class Entry(msgspec.Struct, array_like=True):
             if not forecast.is_dated or forecast.revision[0] == revised_at:
                 by_source.setdefault(forecast.source, []).append(forecast)
         chosen = [self._choose(forecasts) for forecasts in by_source.values()]
-        self.passed += [msgspec.structs.replace(each, probabilities=None) for each in chosen]
+        self.passed += [
+            msgspec.structs.replace(each, probabilities=None, groups=[]) for each in chosen
+        ]
         self.forecasts = []
         return [forecast for forecast in chosen if forecast.probabilities]
 

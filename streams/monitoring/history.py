@@ -1,23 +1,25 @@
 """Judges a log of predictions and labels as the live monitor would have, all at once."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas import DriftEvent, Scale
+from schemas import DriftEvent
+from streams.monitoring.counts import Counts
+from streams.monitoring.log_clock import LogClock, Queue
+from streams.monitoring.notices import NO_MODEL, Notices, Occasion
 from streams.monitoring.outcomes import Outcomes
-from streams.monitoring.patience import Patience, Times
+from streams.monitoring.patience import Times
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.watch import Moment, Watch
+from streams.monitoring.subgroups import blind_among
+from streams.monitoring.vitals import Vitals
+from streams.monitoring.watch import Model, Moment, Watch
 from streams.ordering import tie_break
 
-# The clock moves through the log in this many steps. They matter only to a learned wait.
-CLOCK_STEPS = 400
-QUEUE_WINDOW = 8192
 OUTCOMES_AT_ONCE = 65_536
 UNLABELLED = -1
 
@@ -28,11 +30,11 @@ Rows = NDArray[np.intp]
 class ModelLog:
     """One version's predictions. `rows` are their rows in the whole log, ascending."""
 
-    version: str
-    scale: Scale
+    model: Model
     rows: Rows
     probabilities: NDArray[np.float64]
     labels: NDArray[np.int64]  # a class's index, or UNLABELLED
+    groups: NDArray[np.int16]
 
 
 @dataclass(frozen=True)
@@ -41,86 +43,92 @@ class Log:
     received_at: Times | None
     labelled_at: Times | None  # NaN where a row does not say
     models: list[ModelLog]
+    unanswered: Rows  # the rows with no prediction
 
 
-@dataclass
-class Findings:
-    events: list[DriftEvent] = field(default_factory=list)
-    judged: int = 0
-    errors: int = 0
-    waiting: int = 0  # in the queue when the log ends
-    late_labels: int = 0
+def judge_log(
+    log: Log, rules: MonitorRules, signals: bool = False
+) -> tuple[list[DriftEvent], Counts]:
+    history = _History(log, rules)
+    events = list(history.supply_warnings())
+    for number, model_log in enumerate(log.models):
+        events += history.judge(number, model_log, signals)
+    return sorted(events, key=lambda event: (event.raised_at, event.position)), history.counts
 
 
-def judge_log(log: Log, rules: MonitorRules) -> Findings:
-    size = len(log.referral_ids)
-    predicted, labelled = np.zeros(size, bool), np.zeros(size, bool)
-    for model in log.models:
-        predicted[model.rows], labelled[model.rows] = True, model.labels != UNLABELLED
-    queue = _queue_of(log, predicted)
-    received_at = np.full(size, np.nan) if log.received_at is None else log.received_at
+class _History:
+    """Its arrays have one item a referral, in the order of judging."""
 
-    findings, in_time, known_at = Findings(), labelled[queue], received_at
-    if log.received_at is not None and log.labelled_at is not None:
-        known_at = np.where(labelled, np.fmax(log.labelled_at, received_at), np.nan)
-        in_time = _wait_for_labels(received_at[queue], known_at[queue], rules)
-        findings.waiting = len(queue) - len(in_time)
-        findings.late_labels = int(labelled[queue[: len(in_time)]].sum() - in_time.sum())
-    judged = queue[: len(in_time)][in_time]
-    judged_at = np.nan_to_num(np.fmax.accumulate(known_at[judged]), nan=time.time())
+    def __init__(self, log: Log, rules: MonitorRules) -> None:
+        self._log, self._rules, size = log, rules, len(log.referral_ids)
+        models, own_rows, labelled = np.full(size, -1), np.full(size, -1), np.zeros(size, bool)
+        for number, each in enumerate(log.models):
+            models[each.rows], own_rows[each.rows] = number, np.arange(len(each.rows))
+            labelled[each.rows] = each.labels != UNLABELLED
+        listed = models >= 0  # the rest repeat a referral
+        listed[log.unanswered] = True
+        order = _order_of(log)
+        self._rows = rows = order[listed[order]]
+        self._models, self._own_rows = models[rows], own_rows[rows]
 
-    def moment(turns: Rows, outcome: int) -> Moment:
-        turn = turns[outcome]
-        return Moment(log.referral_ids[int(judged[turn])], float(judged_at[turn]))
+        self._received_at = np.full(len(rows), np.nan)
+        labelled_at = None
+        if log.received_at is not None:
+            self._received_at = log.received_at[rows]
+            if log.labelled_at is not None:
+                labelled_at = np.fmax(log.labelled_at[rows], self._received_at)
+        queue = Queue(self._models >= 0, labelled[rows], self._received_at, labelled_at)
+        clock = LogClock(queue, rules.label_wait)
+        self._readings = list(clock.run())
+        self.counts, self._judged = clock.counts, clock.judged
+        known_at = self._received_at if labelled_at is None else labelled_at
+        known_at = np.where(self._judged, known_at, self._received_at)
+        self._times = np.nan_to_num(np.fmax.accumulate(known_at), nan=time.time())
 
-    for model in log.models:
-        own_row = np.full(size, -1)
-        own_row[model.rows] = np.arange(len(model.rows))
-        own_turns = np.flatnonzero(own_row[judged] >= 0)
-        watch = Watch(model.version, model.scale, rules)
-        for start in range(0, len(own_turns), OUTCOMES_AT_ONCE):
-            turns = own_turns[start : start + OUTCOMES_AT_ONCE]
-            rows = judged[turns]
-            own = own_row[rows]
-            outcomes = Outcomes(model.probabilities[own], model.labels[own], received_at[rows])
-            findings.events += watch.judge(outcomes, partial(moment, turns))
-            findings.judged += len(outcomes)
-            findings.errors += int(outcomes.wrong.sum())
-    findings.events.sort(key=lambda event: event.raised_at)
-    return findings
+    def supply_warnings(self) -> Iterator[DriftEvent]:
+        notices = Notices()
+        for concern, passed, seen, clock in self._readings:
+            number = int(self._models[:seen].max(initial=-1))
+            version = self._log.models[number].model.version if number >= 0 else NO_MODEL
+            position = int((self._judged & (self._models == number))[:passed].sum())
+            at = self._times[seen - 1] if np.isnan(clock) else clock
+            yield from notices.update(concern, Occasion(version, position, at))
+
+    def judge(self, number: int, own: ModelLog, signals: bool) -> Iterator[DriftEvent]:
+        model, vitals = own.model, Vitals()
+        predicted = np.flatnonzero(self._models == number)
+        judged = predicted[self._judged[predicted]]
+        unjudged = np.cumsum(~self._judged & (self._models >= 0), dtype=np.int64)
+
+        def occasion(turns: Rows, row: int) -> Occasion:
+            position = int(np.searchsorted(judged, turns[row], "right"))
+            return Occasion(model.version, position, float(self._times[turns[row]]))
+
+        def moment(turns: Rows, row: int) -> Moment:
+            referral_id = self._log.referral_ids[int(self._rows[turns[row]])]
+            return Moment(referral_id, float(self._times[turns[row]]))
+
+        in_order = own.probabilities[self._own_rows[predicted]]
+        yield from vitals.note_predictions(in_order, model.scale, partial(occasion, predicted))
+        watch = Watch(model, self._rules)
+        for start in range(0, len(judged), OUTCOMES_AT_ONCE):
+            turns = judged[start : start + OUTCOMES_AT_ONCE]
+            rows = self._own_rows[turns]
+            outcomes = Outcomes(
+                own.probabilities[rows],
+                own.labels[rows],
+                self._received_at[turns],
+                unjudged[turns],
+                own.groups[rows],
+            )
+            yield from watch.judge(outcomes, partial(moment, turns), signals)
+            blind = blind_among(outcomes, model.groups)
+            yield from vitals.note_outcomes(outcomes, blind, partial(occasion, turns))
+            self.counts.add(outcomes, model.scale.ranks)
 
 
-def _queue_of(log: Log, predicted: NDArray[np.bool_]) -> Rows:
+def _order_of(log: Log) -> Rows:
     if log.received_at is None:
-        return np.flatnonzero(predicted)
-    ties = np.fromiter(map(tie_break, log.referral_ids), np.uint64, len(predicted))
-    order = np.lexsort((ties, log.received_at))
-    return order[predicted[order]]
-
-
-def _wait_for_labels(
-    received_at: Times, labelled_at: Times, rules: MonitorRules
-) -> NDArray[np.bool_]:
-    """For each referral that has its turn before the log ends, whether its label was in time."""
-    arrivals = np.argsort(labelled_at)[: np.count_nonzero(~np.isnan(labelled_at))]
-    arrived_at = labelled_at[arrivals]
-    times = np.sort(np.concatenate([received_at, arrived_at]))
-    patience, in_time = Patience(), np.zeros(len(received_at), bool)
-    passed = seen = matched = 0
-    for clock in np.unique(times[:: -max(1, len(times) // CLOCK_STEPS)]).tolist():
-        new_seen = int(np.searchsorted(received_at, clock, "right"))
-        new_matched = int(np.searchsorted(arrived_at, clock, "right"))
-        patience.note_predictions(received_at[seen:new_seen])
-        now_labelled = received_at[arrivals[matched:new_matched]]
-        patience.note_labels(now_labelled, arrived_at[matched:new_matched])
-        patience.note_settled(now_labelled)
-        seen, matched = new_seen, new_matched
-        while passed < seen:
-            window = slice(passed, min(seen, passed + QUEUE_WINDOW))
-            known = np.where(labelled_at[window] <= clock, labelled_at[window], np.nan)
-            turns = patience.turns(received_at[window], known, rules.label_wait, clock)
-            in_time[passed : passed + turns.passed] = turns.in_time
-            passed += turns.passed
-            if passed < window.stop:
-                break
-    return in_time[:passed]
+        return np.arange(len(log.referral_ids))
+    ties = np.fromiter(map(tie_break, log.referral_ids), np.uint64, len(log.referral_ids))
+    return np.lexsort((ties, log.received_at))

@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     received_at: float
     forecast: Forecast
     label: int
+    unjudged: int
 
 
 class Join:
@@ -41,6 +42,7 @@ class Join:
         self._stored_places: dict[str, float | None] = {}
         self._new_predictions: list[Entry] = []
         self._new_matches: list[Entry] = []
+        self.new_forecasts: list[Forecast] = []
         self.has_more = False
 
     def load(self, referral_ids: Iterable[str]) -> None:
@@ -62,6 +64,7 @@ class Join:
             revision,
             is_dated=prediction.revised_at is not None,
             is_ours=prediction.referral_offset is not None,
+            groups=self._versions.groups_of(prediction),
         )
         entry = self._to_change(prediction.referral_id)
         if prediction.cancelled:
@@ -77,6 +80,10 @@ class Join:
             if entry.label_recorded_at is not None:
                 self._new_matches.append(entry)
         received_at = prediction.received_at.timestamp() if prediction.received_at else recorded_at
+        known = {each.source for each in entry.passed + entry.forecasts}
+        if forecast.probabilities and forecast.source not in known:
+            self.new_forecasts.append(forecast)
+            self._state.latest_version = forecast.version
         entry.add_forecast(forecast, received_at, recorded_at)
 
     def add_label(self, label: Label, record: Record) -> None:
@@ -135,6 +142,7 @@ class Join:
 
     def _learn_from_batch(self) -> None:
         patience = self._state.patience
+        self._counts.matched += len(self._new_matches)
         patience.note_predictions(np.array([e.predicted_at for e in self._new_predictions]))
         patience.note_labels(
             np.array([entry.predicted_at for entry in self._new_matches]),
@@ -186,6 +194,7 @@ class Join:
     def _take_turn(self, place: Place, in_time: bool) -> Iterator[Outcome]:
         entry = self._to_change(place.referral_id)
         first_turn = not entry.passed
+        self._counts.passed += first_turn
         forecasts, label = entry.take_turn(), entry.label
         if label is None or not in_time:
             self._counts.passed_unlabelled += first_turn
@@ -194,7 +203,13 @@ class Join:
         for forecast in forecasts:
             scale = self._versions.scale(forecast.version)
             if scale and (index := scale.find(label)) is not None:
-                yield Outcome(place.referral_id, place.received_at, forecast, index)
+                yield Outcome(
+                    place.referral_id,
+                    place.received_at,
+                    forecast,
+                    index,
+                    self._counts.passed_unlabelled,
+                )
 
     def _hold_up(self, referral_id: str) -> None:
         since = self._entries[referral_id].predicted_at or 0.0

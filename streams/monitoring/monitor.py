@@ -1,19 +1,16 @@
 """One batch of the monitor, from records to published events. It knows no Kafka or Redis."""
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from schemas import DeadLetter, DriftEvent, InputError, Label, ModelEvent, Prediction
-from streams.monitoring.join import Join, Outcome
-from streams.monitoring.outcomes import Outcomes
+from streams.monitoring.join import Join
+from streams.monitoring.judging import Judging
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state import Cursor, State
 from streams.monitoring.store import Changes, Store
 from streams.monitoring.versions import Versions
-from streams.monitoring.watch import Moment, Watch
 from streams.topics import Outgoing, Partition, Record, Stretch, Topics
 
 
@@ -88,7 +85,8 @@ class Monitor:
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))
         dead_letters += join.unknown_labels(topics.labels)
-        events += filter(versions.record, self._judge(join.advance(), changes, versions, now))
+        judging = Judging(self._store, changes, versions, self._rules, now)
+        events += judging.events(join.new_forecasts, join.advance())
 
         state.counts.dead_letters += len(dead_letters)
         state.outbox += [Outgoing.to(topics.dead_letters, letter) for letter in dead_letters]
@@ -97,27 +95,6 @@ class Monitor:
             for event in events
         ]
         return join.has_more
-
-    def _judge(
-        self, joined: list[Outcome], changes: Changes, versions: Versions, now: float
-    ) -> Iterator[DriftEvent]:
-        for name in dict.fromkeys(outcome.forecast.version for outcome in joined):
-            scale = versions.scale(name)
-            assert name
-            assert scale
-            own = [outcome for outcome in joined if outcome.forecast.version == name]
-            outcomes = Outcomes(
-                np.array([outcome.forecast.probabilities for outcome in own]),
-                np.array([outcome.label for outcome in own]),
-                np.array([outcome.received_at for outcome in own]),
-            )
-            watch = Watch(name, scale, self._rules, self._store.watch(name))
-            moments = [Moment(outcome.referral_id, now) for outcome in own]
-            yield from watch.judge(outcomes, moments.__getitem__)
-            changes.watches[name] = watch.snapshot()
-            for tally in (changes.state.counts, changes.state.versions[name]):
-                tally.judged += len(outcomes)
-                tally.errors += int(outcomes.wrong.sum())
 
 
 def _begin(state: State) -> Changes:

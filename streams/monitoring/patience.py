@@ -65,20 +65,28 @@ class Patience(msgspec.Struct):
         self.delays = (kept * np.array(self.delays) + seen).tolist()
         self.faded_at = latest
 
+    @property
+    def learned_wait(self) -> float:
+        covered = np.cumsum(self.delays)
+        if not covered[-1]:
+            return LONGEST_WAIT
+        return float(WAITS[np.searchsorted(covered, SHARE_TO_WAIT_FOR * covered[-1])])
+
+    def overdue(self, clock: float) -> tuple[int, int]:
+        """In the warm-up: the referrals older than the learned wait, and those of them settled."""
+        if self.first_hour is not None and clock // HOUR >= self.first_hour + WARM_UP_HOURS:
+            return 0, 0
+        last_hour = (clock - self.learned_wait) // HOUR
+        as_old = [hour for hour in self.predicted if hour <= last_hour]
+        settled = sum(self.settled.get(hour, 0) for hour in as_old)
+        return sum(self.predicted[hour] for hour in as_old), settled
+
     def wait(self, label_wait: timedelta | None, clock: float) -> float:
         """The wait in seconds: `label_wait` if it is set. Infinite while it is too soon to say."""
         if label_wait is not None:
             return label_wait.total_seconds()
-        covered = np.cumsum(self.delays)
-        learned = LONGEST_WAIT
-        if covered[-1]:
-            learned = float(WAITS[np.searchsorted(covered, SHARE_TO_WAIT_FOR * covered[-1])])
-        if self.first_hour is not None and clock // HOUR >= self.first_hour + WARM_UP_HOURS:
-            return learned
-        as_old = [hour for hour in self.predicted if hour <= (clock - learned) // HOUR]
-        settled = sum(self.settled.get(hour, 0) for hour in as_old)
-        predicted = sum(self.predicted[hour] for hour in as_old)
-        return learned if settled >= SHARE_TO_GIVE_UP_IN_WARM_UP * predicted else math.inf
+        predicted, settled = self.overdue(clock)
+        return self.learned_wait if settled >= SHARE_TO_GIVE_UP_IN_WARM_UP * predicted else math.inf
 
     def turns(
         self, predicted_at: Times, labelled_at: Times, label_wait: timedelta | None, clock: float

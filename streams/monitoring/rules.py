@@ -6,12 +6,13 @@ from datetime import timedelta
 
 from schemas import InputError, Scale
 
-DETECTOR_NAMES = ("cddm", "hddm_a", "rddm")
+DETECTOR_NAMES = ("betting", "cddm", "hddm_a", "rddm")
 
 
 @dataclass(frozen=True)
 class MonitorRules:
-    alarm_detectors: tuple[str, ...] = ("cddm",)
+    alarm_detectors: tuple[str, ...] = ("betting", "cddm")
+    labels_between_false_alarms: int = 3000  # on average, at least
     label_wait: timedelta | None = None  # None learns it from the labels' delays
     retention: timedelta = timedelta(days=90)
     urgency: tuple[str, ...] = ()

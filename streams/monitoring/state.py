@@ -3,27 +3,14 @@
 import msgspec
 
 from streams.monitoring.arrivals import Arrivals
+from streams.monitoring.counts import Counts
+from streams.monitoring.notices import Notices
 from streams.monitoring.patience import Patience
+from streams.monitoring.supply import Supply
+from streams.monitoring.vitals import Vitals
 from streams.topics import Outgoing, Partition
 
 STATE_FORMAT = 1
-
-
-class Counts(msgspec.Struct):
-    predictions: int = 0  # distinct referrals
-    labels: int = 0  # distinct referrals
-    judged: int = 0
-    errors: int = 0
-    waiting: int = 0
-    manual_triage: int = 0
-    cancelled: int = 0
-    passed_unlabelled: int = 0
-    late_labels: int = 0
-    unknown_labels: int = 0
-    changed_after_turn: int = 0
-    expired: int = 0
-    expired_unmatched: int = 0
-    dead_letters: int = 0
 
 
 class Cursor(msgspec.Struct, array_like=True):
@@ -38,8 +25,10 @@ class Version(msgspec.Struct):
 
     classes: tuple[str, ...] = ()
     urgency: tuple[str, ...] | None = None
+    calibration_cases: int | None = None
+    groups: list[str] = []
     judged: int = 0
-    errors: int = 0
+    vitals: Vitals = msgspec.field(default_factory=Vitals)
     retired: bool = False
     # The event that opened each open incident, as JSON, by incident id.
     incidents: dict[str, bytes] = {}
@@ -60,6 +49,9 @@ class State(msgspec.Struct):
     patience: Patience = msgspec.field(default_factory=Patience)
     arrivals: Arrivals = msgspec.field(default_factory=Arrivals)
     versions: dict[str, Version] = {}
+    supply: Supply = msgspec.field(default_factory=Supply)
+    notices: Notices = msgspec.field(default_factory=Notices)
+    latest_version: str | None = None
     last_model_step: float = 0.0
     held_up: HeldUp | None = None
     outbox: list[Outgoing] = []

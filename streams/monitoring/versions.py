@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from schemas import DriftEvent, InputError, ModelEvent, Prediction, Scale
+from schemas.groups import group_of
 from schemas.limits import MAX_MODEL_VERSIONS
 from streams.monitoring.ids import stable_id
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state import State, Version
+from streams.monitoring.subgroups import BLIND, name_of, number_of
+from streams.monitoring.watch import Model
 
 
 class Versions:
@@ -33,11 +36,29 @@ class Versions:
         version = self._version(prediction.model_version)
         if not version.classes:
             version.classes, version.urgency = tuple(sorted(named)), prediction.urgency
+            version.calibration_cases = prediction.calibration_cases
         if named.keys() - version.classes:
             raise InputError(
                 "probabilities: they name a class that this model_version did not have before"
             )
         return [named.get(name, 0.0) for name in version.classes]
+
+    def groups_of(self, prediction: Prediction) -> list[int]:
+        if prediction.probabilities is None or prediction.model_version is None:
+            return []
+        groups = (
+            (name, group_of(name, value)) for name, value in (prediction.groups or {}).items()
+        )
+        names = [BLIND] * prediction.blind + [name_of(n, group) for n, group in groups if group]
+        known = self._version(prediction.model_version).groups
+        return [number_of(name, known) for name in names]
+
+    def model(self, name: str | None) -> Model:
+        scale = self.scale(name)
+        assert name
+        assert scale  # only a version that has given probabilities is watched
+        version = self._state.versions[name]
+        return Model(name, scale, version.calibration_cases, version.groups)
 
     def record(self, event: DriftEvent) -> bool:
         """Keep track of open incidents, and say whether the event is to be published."""

@@ -1,20 +1,34 @@
 """Runs the detectors over one model's outcomes, and turns what they find into events."""
 
-import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from detectors import CDDM, HDDMA, RDDM, Status
-from schemas import DriftEvent, Onset, Scale, time_at
+from detectors import CDDM, HDDMA, RDDM, BettingDetector, Detector, Status
+from detectors.overrides import WRONG, override_table
+from schemas import DriftEvent, Scale, time_at
 from streams.monitoring.ids import stable_id
-from streams.monitoring.outcomes import Outcomes
+from streams.monitoring.incidents import RECENT_OUTCOMES, Development, IncidentMemory, Incidents
+from streams.monitoring.outcomes import EVERYONE, Outcomes
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.summaries import figures_of, onset_at, sentence
 
-# Enough to reach back to any onset: RDDM's longest warning is 1,400 outcomes.
-RECENT_OUTCOMES = 1500
+# Where a model does not say, it is taken to have been calibrated on few cases.
+ASSUMED_CALIBRATION_CASES = 200
+
+
+@dataclass(frozen=True)
+class Model:
+    """What the monitor knows of one version."""
+
+    version: str
+    scale: Scale
+    calibration_cases: int | None
+    groups: Sequence[str]  # the names of groups 1, 2 and so on
 
 
 class Moment(NamedTuple):
@@ -25,94 +39,110 @@ class Moment(NamedTuple):
 
 
 class Memory(msgspec.Struct):
-    judged: int = 0
-    incident_id: str | None = None
+    incidents: IncidentMemory = msgspec.field(default_factory=IncidentMemory)
     statuses: dict[str, int] = {}
     detectors: dict[str, bytes] = {}
-    recent: list[bytes] = []
 
 
 class Watch:
-    def __init__(
-        self, version: str, scale: Scale, rules: MonitorRules, snapshot: bytes | None = None
-    ) -> None:
-        self._version, self._rules = version, rules
-        self._detectors = [CDDM(), HDDMA(), RDDM()]
-        self._memory = Memory()
-        self._recent = Outcomes.none(len(scale.classes))
-        if snapshot:
-            self._memory = msgspec.msgpack.decode(snapshot, type=Memory)
-            self._recent = Outcomes.restore(self._memory.recent, len(scale.classes))
-            for detector in self._detectors:
+    def __init__(self, model: Model, rules: MonitorRules, snapshot: bytes | None = None) -> None:
+        self._model, scale = model, model.scale
+        self._table = override_table(len(scale.classes), scale.ranks)
+        self._memory = msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
+        cases = model.calibration_cases
+        cases = ASSUMED_CALIBRATION_CASES if cases is None else cases
+        self._incidents = Incidents(scale, cases, rules, self._memory.incidents)
+        betting = BettingDetector(rules.labels_between_false_alarms, cases, scale.ranks)
+        self._detectors: list[Detector] = [betting, CDDM(), HDDMA(), RDDM()]
+        for detector in self._detectors:
+            with suppress(KeyError, ValueError):  # it is new, or its settings have changed
                 detector.restore(self._memory.detectors[detector.name])
 
     def snapshot(self) -> bytes:
-        self._memory.detectors = {d.name: d.snapshot() for d in self._detectors}
-        self._memory.recent = self._recent.snapshot()
+        self._memory.incidents = self._incidents.memory()
+        self._memory.detectors = {each.name: each.snapshot() for each in self._detectors}
         return msgspec.msgpack.encode(self._memory)
 
-    def judge(self, outcomes: Outcomes, moment_of: Callable[[int], Moment]) -> list[DriftEvent]:
-        """Return the signals and incidents that these outcomes raise, in order."""
-        known = self._recent + outcomes
-        signals = []
+    def judge(
+        self, outcomes: Outcomes, moment_of: Callable[[int], Moment], signals: bool = True
+    ) -> list[DriftEvent]:
+        """The events that these outcomes raise, in order. `moment_of` takes an outcome's row."""
+        first = self._incidents.judged + 1
+        events = list(self._signals(outcomes, moment_of)) if signals else []
+        for step in self._incidents.follow(outcomes):
+            events.append(self._incident_event(step, moment_of(step.position - first)))
+        return sorted(events, key=lambda event: event.position)
+
+    def _signals(
+        self, outcomes: Outcomes, moment_of: Callable[[int], Moment]
+    ) -> Iterator[DriftEvent]:
+        """Each detector on its own, on the model's probabilities as they are."""
+        earlier = self._incidents.recent
+        known = earlier + outcomes
         for detector in self._detectors:
             statuses, spans = detector.scan(outcomes.probabilities, outcomes.labels)
             before = np.append(self._memory.statuses.get(detector.name, 0), statuses[:-1])
             self._memory.statuses[detector.name] = int(statuses[-1])
-            # A run of warnings is one signal.
-            news = (statuses == Status.DRIFT) | (
-                (statuses == Status.WARNING) & (before != statuses)
-            )
-            for row in np.flatnonzero(news).tolist():
-                end = len(self._recent) + row + 1
-                since_onset = known[max(0, end - spans[row]) : end]
-                position = self._memory.judged + row + 1
-                signals.append(
-                    self._signal(
-                        detector.name, statuses[row], position, since_onset, moment_of(row)
-                    )
+            starts_warning = (statuses == Status.WARNING) & (before != Status.WARNING)
+            for row in np.flatnonzero((statuses == Status.DRIFT) | starts_warning).tolist():
+                end, moment = len(earlier) + row + 1, moment_of(row)
+                evidence = known[end - min(spans[row], end, RECENT_OUTCOMES) : end]
+                level = Status(statuses[row]).name.lower()
+                yield DriftEvent(
+                    **self._shown_by(evidence, self._incidents.judged + row + 1, moment),
+                    event_id=stable_id(
+                        self._model.version, detector.name, level, moment.referral_id
+                    ),
+                    scope="signal",
+                    level=level,
+                    kind="real",
+                    detector=detector.name,
                 )
-        self._memory.judged += len(outcomes)
-        self._recent = known[-RECENT_OUTCOMES:]
 
-        events = []
-        for signal in sorted(signals, key=lambda signal: signal.position):
-            events.append(signal)
-            alarms = signal.level == "drift" and signal.detector in self._rules.alarm_detectors
-            if alarms and self._memory.incident_id is None:
-                events.append(self._open_incident(signal))
-        return events
-
-    def _signal(
-        self, detector: str, status: int, position: int, since_onset: Outcomes, moment: Moment
-    ) -> DriftEvent:
-        began = float(since_onset.received_at[0])
-        onset = Onset(
-            position=position - len(since_onset) + 1,
-            received_at=None if math.isnan(began) else time_at(began),
+    def _incident_event(self, step: Development, moment: Moment) -> DriftEvent:
+        incident = step.incident
+        incident.id = incident.id or stable_id(
+            self._model.version, incident.kind, moment.referral_id
         )
-        when = f"outcome {onset.position:,}"
-        if onset.received_at:
-            when = f"{onset.received_at.day} {onset.received_at:%B %Y}"
-        expected = 1 - since_onset.probabilities.max(axis=1).mean()
+        fields = self._shown_by(step.evidence, step.position, moment, step.override, step.group)
+        if step.level == "resolved":
+            fields["onset"] = onset_at(incident.onset, incident.onset_received_at)
+        lead_in = {"warning": "A further change", "resolved": "The model fits again"}.get(
+            step.level
+        )
+        if step.level == "drift" and incident.kind == "miscalibrated":
+            lead_in = "The model has never fitted"
+        if lead_in:
+            fields["summary"] = f"{lead_in}: s{fields['summary'][1:]}"
         return DriftEvent(
-            event_id=stable_id(self._version, detector, status, moment.referral_id),
-            raised_at=time_at(moment.judged_at),
-            scope="signal",
-            level="drift" if status == Status.DRIFT else "warning",
-            kind="real",
-            detector=detector,
-            model_version=self._version,
-            referral_id=moment.referral_id,
-            position=position,
-            onset=onset,
-            summary=f"Since {when}, clinicians disagreed with {since_onset.wrong.mean():.0%} of "
-            f"{len(since_onset):,} predictions; the model expected {expected:.0%}.",
+            **fields,
+            event_id=stable_id(incident.id, step.level, moment.referral_id),
+            incident_id=incident.id,
+            scope="incident",
+            level=step.level,
+            kind=incident.kind,
+            detector=step.detector,
         )
 
-    def _open_incident(self, signal: DriftEvent) -> DriftEvent:
-        incident_id = self._memory.incident_id = stable_id(signal.event_id, "incident")
-        event_id = stable_id(incident_id, "drift")
-        return signal.model_copy(
-            update={"scope": "incident", "incident_id": incident_id, "event_id": event_id}
-        )
+    def _shown_by(
+        self,
+        evidence: Outcomes,
+        position: int,
+        moment: Moment,
+        override: int = WRONG,
+        group: int = EVERYONE,
+    ) -> dict[str, Any]:
+        """The fields of an event that describe its evidence, which ends at `position`."""
+        scale, name = self._model.scale, self._model.groups[group - 1] if group else None
+        onset = onset_at(position - len(evidence) + 1, float(evidence.received_at[0]))
+        figures = figures_of(evidence, group, override, self._table, scale)
+        return {
+            "raised_at": time_at(moment.judged_at),
+            "model_version": self._model.version,
+            "referral_id": moment.referral_id,
+            "position": position,
+            "onset": onset,
+            "group": name,
+            "figures": figures,
+            "summary": sentence(figures, onset, name, override, scale),
+        }

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import detectors
-from detectors import CDDM, HDDMA, RDDM, Status, snapshots
+from detectors import CDDM, HDDMA, RDDM, BettingDetector, Status, snapshots
 
-KINDS = [CDDM, HDDMA, RDDM]
+KINDS = [BettingDetector, CDDM, HDDMA, RDDM]
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 

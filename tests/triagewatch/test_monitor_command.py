@@ -24,7 +24,7 @@ def test_a_change_is_one_incident_named_by_its_row(triagewatch):
 def test_a_steady_log_has_no_incident(triagewatch):
     result = triagewatch("monitor", log_of(STEADY))
     assert result.status == 0
-    assert result.out.split()[-4:] == ["200", "90.0%", "0", "0"]
+    assert result.out.split()[-5:] == ["200", "90.0%", "-", "0", "0"]
 
 
 def test_signals_are_each_detectors_own(triagewatch):
@@ -66,3 +66,27 @@ def test_a_bad_file_gets_one_message_and_status_2(triagewatch, text, cause):
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert cause in err
     assert "zebra" not in err
+
+
+def test_by_names_the_group_that_changed(triagewatch):
+    rows = [
+        f"{'b' if (n > 1000 and n % 20 == 1) or n % 10 == 0 else 'a'},0.9,0.1,{80 if n % 20 == 1 else 30}\n"
+        for n in range(1500)
+    ]
+    file = write("label,p_a,p_b,Age\n" + "".join(rows))
+    (event,) = triagewatch("monitor", file, "--by", "age", "--urgency", "b,a", "--json").json
+    assert event["group"] == "age = 75+"
+    assert event["figures"]["under_triage"]["observed"] > 0.5
+
+
+def test_a_blind_column_is_watched_as_a_group(triagewatch):
+    rows = [
+        f"{'b' if n > 300 and n % 10 == 0 else 'a'},0.9,0.1,{n % 10 == 0}\n" for n in range(450)
+    ]
+    (event,) = triagewatch("monitor", write("label,p_a,p_b,blind\n" + "".join(rows)), "--json").json
+    assert event["group"] == "blind"
+
+
+def test_a_long_log_without_labels_is_a_warning(triagewatch):
+    (event,) = triagewatch("monitor", log_of([""] * 500), "--json").json
+    assert (event["level"], event["kind"]) == ("warning", "labels")

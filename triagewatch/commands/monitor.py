@@ -9,6 +9,7 @@ def monitor(
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
     dates: options.DateOrder = None,
+    by: options.Subgroups = None,
     urgency: options.Urgency = None,
     signals: options.Signals = False,
     as_json: options.Json = False,
@@ -21,25 +22,31 @@ def monitor(
     from triagewatch.settings import load_settings
     from triagewatch.tables import read_table
 
-    settings = load_settings(urgency=urgency)
+    settings = load_settings(urgency=urgency, subgroups=options.comma_list(*by or ()))
     columns = Columns(None, label, referral_id, received_at, labelled_at, dates)
-    log, repeats = read_log(read_table(file), columns, settings.urgency)
-    findings = judge_log(log, settings.monitor_rules)
+    log, repeats = read_log(read_table(file), columns, settings.urgency, settings.subgroups)
+    events, counts = judge_log(log, settings.monitor_rules, signals)
 
-    for event in findings.events:
-        if signals or event.scope == "incident":
-            print_event(event, as_json)
+    for event in events:
+        print_event(event, as_json)
+    if not settings.urgency and any(each.model.scale.is_standard for each in log.models):
+        remarks.print("Assumed that 1 is most urgent; --urgency changes that.")
     if repeats:
         remarks.print(f"{repeats:,} rows repeat a referral, which is judged once.")
-    if findings.waiting:
+    if counts.waiting:
         remarks.print(
-            f"{findings.waiting:,} referrals were not judged: the file ends while they, or one "
+            f"{counts.waiting:,} referrals were not judged: the file ends while they, or one "
             "before them, could still get a label. The setting label_wait limits that wait."
         )
-    if not findings.judged:
+    if not counts.judged:
         remarks.print("No outcome was judged, so this says nothing about the model.")
     elif not as_json:
-        incidents = sum(e.scope == "incident" and e.level == "drift" for e in findings.events)
-        accuracy = percent(1 - findings.errors / findings.judged)
-        row = (f"{findings.judged:,}", accuracy, f"{findings.late_labels:,}", incidents)
-        print_table(("judged", "accuracy", "late labels", "incidents"), [row])
+        ordered = any(each.model.scale.ranks for each in log.models)
+        summary = {
+            "judged": f"{counts.judged:,}",
+            "accuracy": percent(1 - counts.errors / counts.judged),
+            "under-triage": percent(counts.under_triaged / counts.judged) if ordered else None,
+            "late labels": f"{counts.late_labels:,}",
+            "incidents": sum(e.scope == "incident" and e.level == "drift" for e in events),
+        }
+        print_table(list(summary), [list(summary.values())])

@@ -20,6 +20,7 @@ def replay(
     dates: options.DateOrder = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the predictions here.")] = None,
     retrain: Annotated[bool, Option(help="Retrain, and promote what passes the gate.")] = True,
+    by: options.Subgroups = None,
     urgency: options.Urgency = None,
     threads: options.Threads = None,
     signals: options.Signals = False,
@@ -34,12 +35,16 @@ def replay(
     from triagewatch.settings import load_settings
     from triagewatch.tables import open_csv, read_table
 
-    settings = load_settings(urgency=urgency, threads=threads, promotion="auto")
+    settings = load_settings(
+        urgency=urgency, threads=threads, promotion="auto", subgroups=options.comma_list(*by or ())
+    )
     table = read_table(file)
     columns = Columns(text, label, referral_id, received_at, labelled_at, dates)
     with TemporaryDirectory() as home, open_csv(out, file) if out else nullcontext() as writer:
         rules = settings.monitor_rules, settings.retraining_rules
-        played = TableReplay(table, columns, Replay(Path(home), model, *rules, retrain=retrain))
+        played = TableReplay(
+            table, columns, Replay(Path(home), model, *rules, retrain, settings.subgroups)
+        )
         with progress_bars() as progress:
             for event in played.play(progress):
                 if isinstance(event, ModelEvent) or signals or event.scope == "incident":

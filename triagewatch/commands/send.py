@@ -38,7 +38,11 @@ def send(
     broker = settings.broker
     topic = getattr(broker.topics, kind)
     columns = Columns(text, label, referral_id, received_at, labelled_at, dates)
-    usual = usual_attributes(Registry(settings.home)) if kind == "referrals" else []
+    usual = (
+        [*usual_attributes(Registry(settings.home)), *settings.subgroups]
+        if kind == "referrals"
+        else []
+    )
     messages = [
         Outgoing.to(topic, message)
         for file in files

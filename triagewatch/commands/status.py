@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
 from triagewatch.commands import options
-from triagewatch.output import print_table
+from triagewatch.output import percent, print_table
 
 if TYPE_CHECKING:
     from streams.overview import Overview, Waiting
@@ -32,7 +32,9 @@ def _print(now: "Overview") -> None:
         for role, lag in now.lag_by_service.items()
     ]
     facts = [
+        ("Monitor", now.verdict),
         ("Live model", now.model_version or "none"),
+        ("It expects to be right on", percent(now.expected_accuracy)),
         ("Awaiting approval", ", ".join(now.candidates) or "none"),
         ("Retraining", _describe_job(now.retraining)),
         ("Lag", ", ".join(lags)),
@@ -42,7 +44,7 @@ def _print(now: "Overview") -> None:
     print_table(("", ""), facts)
     counts = [(name.replace("_", " "), f"{count:,}") for name, count in now.counts.items()]
     print_table(("", ""), counts, title="The monitor's counts")
-    for incident in now.open_incidents:
+    for incident in now.open_incidents + now.warnings:
         print_event(incident)
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from schemas import time_at
+from streams.inference.rules import InferenceRules
 from streams.inference.triage import Triage
 from streams.registry import Registry
 from streams.topics import Record
@@ -23,18 +24,18 @@ def registry(tmp_path, model_folder):
 
 
 def test_a_prediction_names_its_likeliest_class_and_takes_the_records_time(registry):
-    prediction = answer(Triage(registry))
+    prediction = answer(Triage(registry, InferenceRules()))
     assert prediction.predicted == max(prediction.probabilities, key=prediction.probabilities.get)
     assert prediction.received_at == prediction.revised_at == time_at(1000)
 
 
 def test_a_cancellation_is_passed_on_and_not_classified(registry):
-    prediction = answer(Triage(registry), cancelled=True)
+    prediction = answer(Triage(registry, InferenceRules()), cancelled=True)
     assert (prediction.cancelled, prediction.probabilities) == (True, None)
 
 
 def test_the_next_batch_follows_an_approval_a_rollback_and_a_suspension(registry, another_model):
-    triage = Triage(registry)
+    triage = Triage(registry, InferenceRules())
     first, second = answer(triage).model_version, registry.add(another_model(), "x")
     assert answer(triage).model_version == first
     registry.approve(second, "x")
@@ -47,4 +48,21 @@ def test_the_next_batch_follows_an_approval_a_rollback_and_a_suspension(registry
 
 def test_a_damaged_live_model_sends_referrals_to_manual_triage(registry):
     (registry.folder(registry.ledger().live) / "tokenizer.json").unlink()
-    assert answer(Triage(registry)).needs_manual_triage == "the live model cannot be loaded"
+    assert (
+        answer(Triage(registry, InferenceRules())).needs_manual_triage
+        == "the live model cannot be loaded"
+    )
+
+
+def test_only_the_named_attributes_are_passed_on_and_age_is_banded(registry):
+    triage = Triage(registry, InferenceRules(subgroups=("age", "site")))
+    assert answer(triage, attributes={"Age": 81, "name": "zebra"}).groups == {"age": "75+"}
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 1])
+def test_the_stated_share_of_referrals_is_blind(registry, share):
+    rules = InferenceRules(blind_share=share)
+    assert sum(map(rules.is_blind, map(str, range(10_000)))) == pytest.approx(
+        10_000 * share, rel=0.1
+    )
+    assert answer(Triage(registry, rules)).blind == rules.is_blind("1")

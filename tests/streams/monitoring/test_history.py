@@ -6,13 +6,15 @@ import pytest
 from schemas import Scale
 from streams.monitoring.history import UNLABELLED, Log, ModelLog, judge_log
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.watch import Model
 from tests.streams.monitoring.rig import DAY, HOUR, START, TOPICS, Rig
 
 
 def log_of(labels, received_at=None, labelled_at=None):
-    rows = np.arange(len(labels))
-    model = ModelLog("v1", Scale.of("ab"), rows, np.tile([0.9, 0.1], (len(rows), 1)), labels)
-    return Log(list(map(str, rows)), received_at, labelled_at, [model])
+    rows, model = np.arange(len(labels)), Model("v1", Scale.of("ab"), None, [])
+    probabilities, groups = np.tile([0.9, 0.1], (len(rows), 1)), np.zeros((len(rows), 0), np.int16)
+    models = [ModelLog(model, rows, probabilities, labels, groups)]
+    return Log(list(map(str, rows)), received_at, labelled_at, models, rows[:0])
 
 
 def test_a_log_gives_the_live_monitors_counts_and_events():
@@ -21,7 +23,9 @@ def test_a_log_gives_the_live_monitors_counts_and_events():
     labels[chance.random(900) < 0.1] = UNLABELLED
     received_at = START + np.arange(900) // 30 * DAY
     labelled_at = received_at + chance.exponential(2 * HOUR, 900)
-    findings = judge_log(log_of(labels, received_at, labelled_at), MonitorRules(label_wait=wait))
+    events, findings = judge_log(
+        log_of(labels, received_at, labelled_at), MonitorRules(label_wait=wait), signals=True
+    )
 
     rig = Rig(label_wait=wait)
     for row, label in enumerate(labels):
@@ -34,13 +38,15 @@ def test_a_log_gives_the_live_monitors_counts_and_events():
     assert (findings.judged, findings.errors) == (counts.judged, counts.errors)
     assert (findings.late_labels, findings.waiting) == (counts.late_labels, counts.waiting)
     live = rig.read(TOPICS.drift) + rig.read(TOPICS.drift_signals)
-    assert {event.event_id for event in findings.events} == {event["event_id"] for event in live}
+    assert {(e.event_id, e.summary) for e in events if e.kind == "real"} == {
+        (e["event_id"], e["summary"]) for e in live if e["kind"] == "real"
+    }
     assert findings.late_labels
-    assert findings.events
+    assert events
 
 
 def test_without_label_times_unlabelled_rows_are_skipped():
-    findings = judge_log(log_of(np.array([0, UNLABELLED, 1])), MonitorRules())
+    _, findings = judge_log(log_of(np.array([0, UNLABELLED, 1])), MonitorRules())
     assert (findings.judged, findings.errors, findings.waiting) == (2, 1, 0)
 
 
@@ -53,6 +59,6 @@ def test_overrides_that_come_late_raise_no_incident(override_delay):
     if override_delay:
         overridden_at = received_at + override_delay
     labelled_at = np.where(labels, overridden_at, received_at + 600)
-    findings = judge_log(log_of(labels, received_at, labelled_at), MonitorRules())
-    assert not [event for event in findings.events if event.level == "drift" and event.incident_id]
+    events, findings = judge_log(log_of(labels, received_at, labelled_at), MonitorRules())
+    assert not [event for event in events if event.level == "drift" and event.incident_id]
     assert findings.judged > 19_700

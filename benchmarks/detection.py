@@ -1,0 +1,312 @@
+"""Delays and false incidents on the NEISS notes, with `triagewatch monitor`'s default settings."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from benchmarks import changes, data, report
+from benchmarks.changes import Notes
+from benchmarks.peers import TfIdf
+from classifier.calibration import Calibration
+from classifier.recipe import Recipe
+from classifier.serving import Classifier
+from classifier.training import train
+from schemas import DriftEvent
+from streams.monitoring.history import judge_log
+from streams.monitoring.patience import DAY
+from streams.monitoring.rules import MonitorRules
+from triagewatch.columns import Columns
+from triagewatch.prediction_log import read_log
+from triagewatch.tables import read_table
+
+TRAINING, CALIBRATION = 4000, 1000
+BEFORE, AFTER, RUNS = 2000, 3000, 48
+FIRST_SEED = 1000  # the monitor was tuned on lower ones
+PEERS = {"cddm": 10, "hddm_a": 3, "rddm": 2}  # and how many times quicker ours must be
+CHANGES = {
+    "new policy": changes.random_tree,
+    "30% go up one level": changes.moved(0.3, -1),
+    "30% go down one level": changes.moved(0.3, +1),
+    '"HEAD" to priority 1': changes.head_injuries,
+    "age 75 and over to priority 1": changes.elderly,
+}
+Change = Callable[[Notes, np.random.Generator], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A model's probabilities for notes that it has not seen."""
+
+    name: str
+    notes: Notes
+    probabilities: np.ndarray
+    scratch: Path
+    rules: MonitorRules = MonitorRules()  # noqa: RUF009 (it is frozen)
+
+    def monitor(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        by: Sequence[str] = (),
+        signals: bool = False,
+        **columns: np.ndarray,
+    ) -> list[DriftEvent]:
+        """What the command does with a file, without starting a process for each run."""
+        named = {f"p_{level + 1}": self.probabilities[rows, level] for level in range(5)}
+        frame = pl.DataFrame(
+            {"label": labels + 1, "age": self.notes.ages[rows], **named, **columns}
+        )
+        frame.with_columns(pl.col("label").replace(0, None)).write_csv(self.scratch / "log.csv")
+        log, _ = read_log(read_table(self.scratch / "log.csv"), Columns(), (), by)
+        return judge_log(log, self.rules, signals)[0]
+
+    def runs(
+        self, size: int, count: int = RUNS
+    ) -> Iterator[tuple[np.ndarray, np.random.Generator]]:
+        for seed in range(FIRST_SEED, FIRST_SEED + count):
+            chance = np.random.default_rng(seed)
+            yield chance.choice(len(self.probabilities), size, replace=False), chance
+
+    def changed(
+        self,
+        rows: np.ndarray,
+        change: Change,
+        chance: np.random.Generator,
+        until: int | None = None,
+    ) -> np.ndarray:
+        labels = self.notes.labels[rows]
+        labels[BEFORE:until] = change(self.notes, chance)[rows[BEFORE:until]]
+        return labels
+
+
+def incidents(events: Sequence[DriftEvent], level: str = "drift") -> list[DriftEvent]:
+    opened = (event for event in events if event.scope == "incident" and event.level == level)
+    return [event for event in opened if event.kind in ("real", "miscalibrated")]
+
+
+def signals_of(events: Sequence[DriftEvent], detector: str) -> list[DriftEvent]:
+    own = (event for event in events if (event.scope, event.detector) == ("signal", detector))
+    return [event for event in own if event.level == "drift"]
+
+
+def delay(events: Sequence[DriftEvent], limit: int = AFTER) -> int:
+    return min((e.position - BEFORE for e in events if e.position > BEFORE), default=limit)
+
+
+def median_delays(
+    bench: Bench, change: Change, peers: bool, by: Sequence[str] = ()
+) -> dict[str, float]:
+    found: dict[str, list[int]] = {}
+    for rows, chance in bench.runs(BEFORE + AFTER):
+        events = bench.monitor(rows, bench.changed(rows, change, chance), by, signals=peers)
+        found.setdefault("ours", []).append(delay(incidents(events)))
+        for peer in PEERS if peers else ():
+            found.setdefault(peer, []).append(delay(signals_of(events, peer)))
+    return {name: median(delays) for name, delays in found.items()}
+
+
+def delays(bench: Bench) -> None:
+    medians = {name: median_delays(bench, change, peers=True) for name, change in CHANGES.items()}
+    means = {who: geometric_mean(m[who] for m in medians.values()) for who in ("ours", *PEERS)}
+    rows = [
+        (name, *(f"{n:.0f}" for n in m.values()))
+        for name, m in {**medians, "geometric mean": means}.items()
+    ]
+    report.table(f"{bench.name}: median labels to the alarm", ("change", *means), rows)
+    for peer, wanted in PEERS.items():
+        ratio = means[peer] / means["ours"]
+        report.target(f"{wanted}x quicker than {peer}", f"{ratio:.1f}x", ratio >= wanted)
+    slower = [name for name, m in medians.items() if m["ours"] > min(m.values())]
+    report.target("on no change slower than the best peer", str(slower), not slower)
+    grouped = median_delays(bench, changes.elderly, peers=False, by=["age"])["ours"]
+    plain = medians["age 75 and over to priority 1"]["ours"]
+    report.target(
+        "--by age halves that delay", f"{grouped:.0f} against {plain:.0f}", grouped <= plain / 2
+    )
+
+
+def case_mix(bench: Bench) -> None:
+    weights = {
+        "harder cases": (1 - bench.probabilities.max(axis=1)) ** 2,
+        "five times the elderly": np.where(bench.notes.ages >= 65, 5.0, 1.0),
+    }
+    table = []
+    for name, weight in weights.items():
+        fired = []
+        for rows, chance in bench.runs(BEFORE + AFTER):
+            rows[BEFORE:] = chance.choice(
+                len(weight), AFTER, replace=False, p=weight / weight.sum()
+            )
+            events = bench.monitor(rows, bench.notes.labels[rows], signals=True)
+            found = [incidents(events), *(signals_of(events, peer) for peer in PEERS)]
+            found.append([event for event in events if event.kind == "virtual"])
+            fired.append([delay(each) < AFTER for each in found])
+        shares = np.mean(fired, axis=0)
+        table.append((name, *(f"{share:.0%}" for share in shares)))
+        report.target(f"{name}: an incident in at most 10% of runs", table[-1][1], shares[0] <= 0.1)
+    report.table(
+        f"{bench.name}: runs that fire", ("case mix", "ours", *PEERS, "virtual warning"), table
+    )
+
+
+def false_incidents(bench: Bench, count: int = RUNS, by: Sequence[str] = ()) -> float:
+    """In 100,000 labels, over steady streams of 20,000."""
+    runs = bench.runs(20_000, count)
+    return 5 * np.mean(
+        [len(incidents(bench.monitor(r, bench.notes.labels[r], by))) for r, _ in runs]
+    )
+
+
+def with_late_labels(bench: Bench, manner: str) -> float:
+    found = []
+    for rows, chance in bench.runs(20_000, RUNS // 2):
+        labels = bench.notes.labels[rows]
+        received = 1.7e9 + np.sort(chance.random(len(rows))) * 110 * DAY
+        late = received + 2 * DAY if manner == "two days" else (received // (7 * DAY) + 1) * 7 * DAY
+        overridden = (labels != bench.probabilities[rows].argmax(axis=1)) & (manner != "missing")
+        if manner == "missing":
+            labels[chance.random(len(rows)) < 0.2] = -1
+        times = {"received_at": received, "labelled_at": np.where(overridden, late, received + 600)}
+        found.append(
+            len(
+                incidents(
+                    bench.monitor(rows, labels, **{k: t.astype(int) for k, t in times.items()})
+                )
+            )
+        )
+    return 5 * np.mean(found)
+
+
+def calibrated_on_200(bench: Bench) -> float:
+    rates, scores = [], np.log(bench.probabilities + 1e-12)
+    for rows, _ in bench.runs(20_200):
+        few, rest = rows[:200], rows[200:]
+        rough = replace(
+            bench, probabilities=Calibration.fit(scores[few], bench.notes.labels[few]).apply(scores)
+        )
+        rates.append(len(incidents(rough.monitor(rest, bench.notes.labels[rest]))))
+    return 5 * np.mean(rates)
+
+
+def steady(bench: Bench) -> None:
+    everything = np.arange(len(bench.probabilities))
+    events = bench.monitor(everything, bench.notes.labels, signals=True)
+    peers = {peer: len(signals_of(events, peer)) for peer in PEERS}
+    print(
+        f"{bench.name}, the year in date order: {len(incidents(events))} incidents; signals {peers}"
+    )
+    print(
+        "  warnings:", [e.detector for e in events if (e.scope, e.level) == ("incident", "warning")]
+    )
+    for name, rate in {
+        "a steady stream": false_incidents(bench),
+        "with --by age": false_incidents(bench, by=["age"]),
+        "overrides two days late": with_late_labels(bench, "two days"),
+        "overrides in weekly batches": with_late_labels(bench, "weekly"),
+        "a fifth of labels never come": with_late_labels(bench, "missing"),
+        "calibrated on 200 cases": calibrated_on_200(bench),
+    }.items():
+        report.target(f"at most 1 false incident in 100,000, {name}", f"{rate:.2f}", rate <= 1)
+
+
+def lifecycles(bench: Bench) -> None:
+    table = []
+    for name, change in CHANGES.items():
+        lasting, reverted, warnings = [], [], []
+        for rows, chance in bench.runs(20_000, RUNS // 2):
+            events = bench.monitor(rows, bench.changed(rows, change, chance))
+            kinds = [event.kind for event in incidents(events)]
+            lasting.append(kinds == ["real"] and not incidents(events, "resolved"))
+            warnings.append(len(incidents(events, "warning")))
+            events = bench.monitor(rows, bench.changed(rows, change, chance, until=BEFORE + 6000))
+            resolved = [e.position > BEFORE + 6000 for e in incidents(events, "resolved")]
+            reverted.append(len(incidents(events)) == 1 and resolved == [True])
+        table.append(
+            (
+                name,
+                f"{np.mean(lasting):.0%}",
+                f"{np.mean(warnings):.1f}",
+                f"{np.mean(reverted):.0%}",
+            )
+        )
+    header = "change", "lasting: one drift", "further warnings", "reverted: one drift, one resolved"
+    report.table(f"{bench.name}: runs of 20,000 with the right events", header, table)
+
+    for power in (1.5, 2, 3):
+        sharp = bench.probabilities**power
+        proud, right = replace(bench, probabilities=sharp / sharp.sum(axis=1, keepdims=True)), []
+        for rows, chance in bench.runs(BEFORE + AFTER):
+            found = incidents(
+                proud.monitor(rows, bench.changed(rows, changes.head_injuries, chance))
+            )
+            right.append(
+                [(e.kind, e.position > BEFORE) for e in found]
+                == [("miscalibrated", False), ("real", True)]
+            )
+        name = f'overconfident (power {power}): one miscalibrated incident, then "HEAD" found'
+        report.target(name, f"{np.mean(right):.0%} of runs", np.mean(right) >= 0.9)
+
+
+def copied_labels(bench: Bench) -> None:
+    limit, table = 10_000, []
+    for share in (0.0, 0.1):
+        found, warned = [], []
+        for rows, chance in bench.runs(BEFORE + limit, RUNS // 2):
+            labels, blind = (
+                bench.changed(rows, changes.head_injuries, chance),
+                chance.random(len(rows)) < share,
+            )
+            copied = ~blind & (chance.random(len(rows)) < 0.8)
+            labels[copied] = bench.probabilities[rows[copied]].argmax(axis=1)
+            events = bench.monitor(rows, labels, blind=blind)
+            found.append(delay(incidents(events), limit))
+            warned.append(any(event.detector == "agreement" for event in events))
+        table.append(
+            (
+                share,
+                f"{np.mean(np.array(found) < limit):.0%}",
+                median(found),
+                f"{np.mean(warned):.0%}",
+            )
+        )
+    header = "blind share", f"found in {limit:,}", "median delay", "warned of agreement"
+    report.table(f'{bench.name}: "HEAD" with 80% of the other labels copied', header, table)
+
+
+def settings(bench: Bench) -> None:
+    table = []
+    for floor in (300, 1000, 3000, 30_000):
+        own = replace(bench, rules=MonitorRules(labels_between_false_alarms=floor))
+        medians = [median_delays(own, change, peers=False)["ours"] for change in CHANGES.values()]
+        table.append((floor, f"{false_incidents(own):.2f}", *(f"{n:.0f}" for n in medians)))
+    report.table(f"{bench.name}: the setting", ("floor", "false in 100,000", *CHANGES), table)
+
+
+def probabilities_of(folder: Path, scratch: Path) -> tuple[Notes, dict[str, np.ndarray]]:
+    cases = data.neiss(folder)
+    past, rest = cases[: TRAINING + CALIBRATION], cases[TRAINING + CALIBRATION :]
+    words, held_out = TfIdf(past[:TRAINING]), past[TRAINING:]
+    calibration = Calibration.fit(words.scores(held_out), Notes(held_out).labels)
+    train(past, scratch / "model", Recipe(data.MINILM))
+    ours = Classifier.load(scratch / "model").predict([case.note for case in rest]).probabilities
+    answered = ~np.isnan(ours[:, 0])
+    both = {"TF-IDF": calibration.apply(words.scores(rest))[answered], "our model": ours[answered]}
+    return Notes([case for case, has in zip(rest, answered, strict=True) if has]), both
+
+
+PARTS = {
+    part.__name__: part for part in (delays, case_mix, steady, lifecycles, copied_labels, settings)
+}
+
+if __name__ == "__main__":
+    folder, parts = data.arguments(__doc__, list(PARTS))
+    with TemporaryDirectory() as scratch:
+        notes, models = probabilities_of(folder, Path(scratch))
+        for part in parts:
+            for name, probabilities in models.items():
+                PARTS[part](Bench(name, notes, probabilities, Path(scratch)))

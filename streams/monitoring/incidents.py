@@ -1,0 +1,232 @@
+"""Decides when one model's outcomes amount to an incident, and when it is over."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from detectors import CDDM, HDDMA, RDDM, BettingDetector, Detector, Status
+from detectors.betting import Finding, Slack
+from detectors.overrides import WRONG, chances_and_facts, override_table
+from schemas import Scale
+from schemas.events import DriftLevel
+from streams.monitoring.forecast import REFIT_AGES, Layer, forecast
+from streams.monitoring.outcomes import EVERYONE, Outcomes
+from streams.monitoring.reversion import EVIDENCE_NEEDED, Reversion
+from streams.monitoring.rules import MonitorRules
+
+RECENT_OUTCOMES = REFIT_AGES[-1]
+MAX_STRIDE = 4096  # outcomes; what follows an alarm in a stride is scanned again
+MIN_OUTCOMES_BEFORE = 30  # fewer cannot show that the model ever fitted
+# No correction fits every policy. Each further warning widens the slack, so that they die out.
+DOUBT_PER_WARNING = 4
+
+Kind = Literal["real", "miscalibrated"]
+
+
+class Incident(msgspec.Struct):
+    kind: Kind
+    id: str  # given with its first event
+    onset: int  # a position
+    onset_received_at: float
+    layer: Layer
+    reversion: Reversion
+    warnings: int = 0
+
+
+class Development(NamedTuple):
+    """A step in an incident, and the outcomes that show it."""
+
+    level: DriftLevel
+    incident: Incident
+    detector: str
+    position: int
+    evidence: Outcomes
+    override: int
+    group: int
+
+
+class IncidentMemory(msgspec.Struct):
+    judged: int = 0
+    baseline: Layer = msgspec.field(default_factory=lambda: Layer(since=1))
+    # At most a `miscalibrated` one, and then a `real` one.
+    incidents: list[Incident] = []
+    detectors: dict[str, bytes] = {}
+    recent: list[tuple[tuple[int, ...], bytes]] = []
+
+
+class Incidents:
+    """The results do not depend on how the outcomes are divided into batches."""
+
+    def __init__(
+        self, scale: Scale, calibration_cases: int, rules: MonitorRules, memory: IncidentMemory
+    ) -> None:
+        self._scale, self._calibration_cases, self._rules = scale, calibration_cases, rules
+        self._table = override_table(len(scale.classes), scale.ranks)
+        self._memory = memory
+        self.recent = Outcomes.none(len(scale.classes))
+        if memory.recent:
+            self.recent = Outcomes.restore(memory.recent)
+        self._restart()
+        for detector in self._detectors:
+            with suppress(KeyError, ValueError):  # the settings have changed, so it starts afresh
+                detector.restore(memory.detectors[detector.name])
+
+    def memory(self) -> IncidentMemory:
+        self._memory.detectors = {each.name: each.snapshot() for each in self._detectors}
+        self._memory.recent = self.recent.snapshot()
+        return self._memory
+
+    @property
+    def judged(self) -> int:
+        return self._memory.judged
+
+    def follow(self, outcomes: Outcomes) -> Iterator[Development]:
+        while len(outcomes):
+            refit_at = self._layers[-1].refit_at
+            stride = outcomes[: min(MAX_STRIDE, refit_at - self.judged if refit_at else MAX_STRIDE)]
+            alarm = self._first_alarm(stride)
+            if alarm:
+                stride = stride[: alarm[1].row + 1]
+            reverted = self._first_reversion(stride)
+            if reverted is not None:
+                stride, alarm = stride[: reverted + 1], None
+            outcomes = outcomes[len(stride) :]
+            self._memory.judged += len(stride)
+            self.recent = (self.recent + stride)[-RECENT_OUTCOMES:]
+            if alarm:
+                yield self._raise(*alarm)
+            elif reverted is not None:
+                yield from self._resolve()
+            refit_at = self._layers[-1].refit_at
+            if refit_at and refit_at <= self.judged:
+                self._refit()
+
+    @property
+    def _layers(self) -> list[Layer]:
+        return [self._memory.baseline, *(incident.layer for incident in self._memory.incidents)]
+
+    def _slack(self, depth: int) -> Slack:
+        """For the forecast under that many incidents."""
+        if not depth:
+            return Slack.for_cases(self._calibration_cases + self._memory.baseline.cases)
+        incident = self._memory.incidents[depth - 1]
+        return Slack.for_cases(incident.layer.cases / DOUBT_PER_WARNING**incident.warnings)
+
+    def _betting(self) -> BettingDetector:
+        return BettingDetector(self._rules.labels_between_false_alarms, ranks=self._scale.ranks)
+
+    def _restart(self) -> None:
+        every: list[Detector] = [self._betting(), CDDM(), HDDMA(), RDDM()]
+        self._detectors = [each for each in every if each.name in self._rules.alarm_detectors]
+
+    def _first_alarm(self, outcomes: Outcomes) -> tuple[str, Finding] | None:
+        incidents = self._memory.incidents
+        if incidents and incidents[-1].layer.correction is None:
+            return None  # too soon after a change to know what is normal now
+        corrected, findings = forecast(self._layers, outcomes), []
+        for detector in self._detectors:
+            if isinstance(detector, BettingDetector):
+                detector.slack = self._slack(len(incidents))
+                finding = detector.first_drift(corrected, outcomes.labels, outcomes.groups)
+            else:  # as published, for as long as the model's own forecast stands
+                rows = corrected if incidents else outcomes.probabilities
+                finding = _first_drift(detector, rows, outcomes.labels)
+            if finding:
+                findings.append((detector.name, finding))
+        return min(findings, key=lambda named: named[1].row, default=None)
+
+    def _raise(self, detector: str, finding: Finding) -> Development:
+        incidents, evidence = self._memory.incidents, self.recent[-finding.span :]
+        kind: Kind = "real"
+        if not incidents and self._never_fitted(finding):
+            kind, evidence = "miscalibrated", self.recent
+        onset = self.judged - len(evidence) + 1
+        level: DriftLevel = "drift"
+        if incidents and incidents[-1].kind == "real":
+            level, incident = "warning", incidents[-1]
+            incident.warnings += 1
+            same_group = finding.group == incident.layer.group
+            incident.layer = Layer(onset, finding.group if same_group else EVERYONE)
+        else:
+            layer, reversion = (
+                Layer(onset, finding.group),
+                Reversion(finding.override, finding.group),
+            )
+            began = float(evidence.received_at[0])
+            incidents.append(Incident(kind, "", onset, began, layer, reversion))
+        self._refit()
+        self._restart()
+        lead = finding.override, finding.group
+        return Development(level, incidents[-1], detector, self.judged, evidence, *lead)
+
+    def _never_fitted(self, finding: Finding) -> bool:
+        """Whether the outcomes before the onset fit no better than those after it."""
+        if self._memory.baseline.correction or self.judged > len(self.recent):
+            return False
+        if self.judged - finding.span < MIN_OUTCOMES_BEFORE:
+            return True
+        own = self.recent[self.recent.within(finding.group)]
+        before = len(own) - self.recent[-finding.span :].within(finding.group).sum()
+        return bool(self._betting().likeliest_start(own.probabilities, own.labels) <= before / 2)
+
+    def _refit(self) -> None:
+        layer, incidents = self._layers[-1], self._memory.incidents
+        since = self.recent[layer.since - 1 - self.judged :]
+        if not incidents:
+            layer.learn_baseline(since, self._calibration_cases)
+            return
+        layer.learn_change(since)
+        if not incidents[-1].warnings:
+            chances, happened, counts = self._old_forecast_on(since)
+            incidents[-1].reversion.size_up(chances[counts], happened[counts])
+
+    def _old_forecast_on(
+        self, outcomes: Outcomes
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
+        """The latest incident's override: its chance before, if it happened, and if it could."""
+        incidents = self._memory.incidents
+        reversion, rows = incidents[-1].reversion, forecast(self._layers[:-1], outcomes)
+        override = self._table[reversion.override]
+        chances, happened = chances_and_facts(override, rows, outcomes.labels)
+        counts = outcomes.within(reversion.group) & override.any(axis=1)[rows.argmax(axis=1)]
+        return self._slack(len(incidents) - 1).allow(chances), happened, counts
+
+    def _first_reversion(self, outcomes: Outcomes) -> int | None:
+        if not self._memory.incidents:
+            return None
+        reversion = self._memory.incidents[-1].reversion
+        evidence, runs = reversion.scan(*self._old_forecast_on(outcomes))
+        enough = np.flatnonzero(evidence >= EVIDENCE_NEEDED)
+        row = int(enough[0]) if len(enough) else -1
+        reversion.evidence, reversion.run = float(evidence[row]), int(runs[row])
+        return row if len(enough) else None
+
+    def _resolve(self) -> Iterator[Development]:
+        """One override has died down. The incident is over unless another has taken its place."""
+        incidents = self._memory.incidents
+        incident, evidence = incidents[-1], self.recent[-incidents[-1].reversion.run :]
+        doubter = self._betting()
+        doubter.slack = self._slack(len(incidents) - 1)
+        old = forecast(self._layers[:-1], evidence)
+        self._restart()
+        if finding := doubter.first_drift(old, evidence.labels, evidence.groups):
+            incident.reversion = Reversion(finding.override, finding.group)
+            chances, happened, counts = self._old_forecast_on(evidence)
+            incident.reversion.size_up(chances[counts], happened[counts])
+            return
+        incidents.pop()
+        self._layers[-1].age = RECENT_OUTCOMES  # it must not learn from the time of the change
+        lead = incident.reversion.override, incident.reversion.group
+        yield Development("resolved", incident, "betting", self.judged, evidence, *lead)
+
+
+def _first_drift(
+    detector: Detector, rows: NDArray[np.float64], labels: NDArray[np.int64]
+) -> Finding | None:
+    statuses, spans = detector.scan(rows, labels)
+    drifts = np.flatnonzero(statuses == Status.DRIFT)
+    return Finding(int(drifts[0]), int(spans[drifts[0]]), WRONG, EVERYONE) if len(drifts) else None

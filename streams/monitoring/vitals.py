@@ -1,0 +1,83 @@
+"""Two checks on a model that can only warn: its case mix, and how often clinicians agree."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas import DriftEvent, Scale
+from streams.monitoring.notices import Concern, Notices, Occasion
+from streams.monitoring.outcomes import Outcomes
+
+if TYPE_CHECKING:
+    from detectors.case_mix import Verdict
+
+AGREEMENT_BLOCK = 500
+# Copying half of the predictions halves the errors. A cautious calibration saves a few.
+SUSPICIOUS_ERROR_RATIO = 0.65
+STANDARD_DEVIATIONS = 4
+
+
+class Vitals(msgspec.Struct):
+    notices: Notices = msgspec.field(default_factory=Notices)
+    case_mix: bytes | None = None
+    expected_accuracy: float | None = None
+    # The open block of outcomes whose prediction the clinician could see.
+    seen: int = 0
+    errors: int = 0
+    expected_errors: float = 0.0
+
+    def note_predictions(
+        self, rows: NDArray[np.float64], scale: Scale, occasion_of: Callable[[int], Occasion]
+    ) -> Iterator[DriftEvent]:
+        from detectors import CaseMixDetector  # `status` reads this class, and needs no numba
+
+        detector = CaseMixDetector(len(scale.classes))
+        if self.case_mix:
+            detector.restore(self.case_mix)
+        for verdict in detector.update_many(rows):
+            if verdict.shifted != (detector.name in self.notices.open):
+                summary = _describe(verdict, scale) if verdict.shifted else None
+                concern = Concern(detector.name, summary, "virtual", verdict.now.expected_accuracy)
+                yield from self.notices.update(concern, occasion_of(verdict.row))
+        self.case_mix, self.expected_accuracy = detector.snapshot(), detector.expected_accuracy
+
+    def note_outcomes(
+        self, outcomes: Outcomes, blind: NDArray[np.bool_], occasion_of: Callable[[int], Occasion]
+    ) -> Iterator[DriftEvent]:
+        rows, wrong = np.flatnonzero(~blind), outcomes.wrong
+        doubts = 1 - outcomes.probabilities.max(axis=1)
+        while len(rows):
+            block, rows = np.split(rows, [AGREEMENT_BLOCK - self.seen])
+            self.seen += len(block)
+            self.errors += int(wrong[block].sum())
+            self.expected_errors += float(doubts[block].sum())
+            if self.seen == AGREEMENT_BLOCK:
+                if concern := self._agreement():
+                    yield from self.notices.update(concern, occasion_of(int(block[-1])))
+                self.seen, self.errors, self.expected_errors = 0, 0, 0.0
+
+    def _agreement(self) -> Concern | None:
+        errors, expected = self.errors, self.expected_errors
+        deviation = (expected * (1 - expected / self.seen)) ** 0.5
+        if errors < min(
+            SUSPICIOUS_ERROR_RATIO * expected, expected - STANDARD_DEVIATIONS * deviation
+        ):
+            return Concern(
+                "agreement",
+                f"Clinicians agreed with {1 - errors / self.seen:.0%} of recent predictions, and "
+                f"the model expected {1 - expected / self.seen:.0%}; copied labels hide a change.",
+            )
+        return Concern("agreement", None) if errors > expected - 2 * deviation else None
+
+
+def _describe(verdict: "Verdict", scale: Scale) -> str:
+    now, usual = verdict.now, verdict.usual
+    moved = int(abs(now.shares - usual.shares).argmax())
+    return (
+        f"The referrals have changed: {now.shares[moved]:.0%} are predicted "
+        f"{scale.classes[moved]}, against {usual.shares[moved]:.0%} before, and the model now "
+        f"expects to be right on {now.expected_accuracy:.0%}, against {usual.expected_accuracy:.0%}."
+    )
