@@ -18,6 +18,8 @@ x-service: &service
     TRIAGEWATCH_ALARM_DETECTORS:
     TRIAGEWATCH_PROMOTION:
     TRIAGEWATCH_URGENCY:
+    TRIAGEWATCH_SUBGROUPS:
+    TRIAGEWATCH_BLIND_SHARE:
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }

@@ -22,6 +22,9 @@ BETS = 8
 WARNING_SHARE = 0.1  # of the threshold
 # A group is named only if its gamblers are this much richer than those who bet on everyone.
 GROUP_LEAD = 5.0
+# A model that misfits is this many times likelier to have done so from the start than to have
+# been overtaken by a change in its first few hundred outcomes.
+HEAD_START = 8
 EVERYONE = 0
 
 _SEEN = 0  # the first register; the others are the numbers of classes and of groups
@@ -100,7 +103,7 @@ class BettingDetector(Detector):
             raise ValueError("threshold must be above 1")
         self.slack = Slack.for_cases(calibration_cases)  # may be changed between outcomes
         self._threshold, self._ranks = float(threshold), ranks
-        super().__init__((threshold, *(ranks or ())), ())
+        super().__init__((threshold, len(ranks or ()), *(ranks or ())), ())
         self._allocate(0, 0)
 
     def first_drift(self, rows: ArrayLike, labels: ArrayLike, groups: Groups) -> Finding | None:
@@ -111,14 +114,14 @@ class BettingDetector(Detector):
         return None if row < 0 else Finding(row, int(spans[row]), *self._lead.tolist())
 
     def likeliest_start(self, rows: Rows, labels: Labels) -> float:
-        """The outcome at which a misfit began, if the very first is as likely as all the others.
+        """The outcome at which a misfit began, if the very first is likelier than all the others.
 
         There is no slack to speak of, so a mild misfit from the start can explain a later alarm.
         """
         twin = BettingDetector(math.inf, ranks=self._ranks)
         twin.slack = Slack(0.002, 1.0)
         twin.update_many(rows[:1], labels[:1])
-        twin._wealth[EVERYONE] += len(rows) * twin._stakes
+        twin._wealth[EVERYONE] += HEAD_START * len(rows) * twin._stakes
         twin.update_many(rows[1:], labels[1:])
         return float(twin._timed_wealth.sum() / twin._wealth.sum())
 
@@ -207,7 +210,7 @@ def _kernel(
         _price(table, stakes, floor, odds, rows[i], labels[i], ratios, staked)
         count = 1
         for group in groups[i]:
-            if group > 0:
+            if group not in tables[:count]:
                 tables[count] = group
                 count += 1
 

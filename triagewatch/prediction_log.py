@@ -40,24 +40,23 @@ def read_log(
     if rows["version"].n_unique() > MAX_MODEL_VERSIONS:
         raise InputError(f"the file has more than {MAX_MODEL_VERSIONS:,} model versions")
 
-    unknown = (
-        _class_indices(labels, Scale.of(classes)) == UNLABELLED
-    ) & labels.is_not_null().to_numpy()
+    # A version that lacks one of the file's classes gives it no chance, and is judged on that.
+    scale = Scale.of(classes, urgency)
+    indices = _class_indices(labels, scale)
+    unknown = (indices == UNLABELLED) & labels.is_not_null().to_numpy()
     fault = f"the label is not one of {', '.join(classes)}"
     refuse_rows(table, columns.label, unknown, fault)
 
     subgroups, calibrated_on, models = _subgroups(table, by), _calibration_cases(table), []
     for (version,), own in rows.group_by("version", maintain_order=True):
         places = own["row"].to_numpy().astype(np.intp)
-        given = probabilities[places]
-        known = ~np.isnan(given).all(axis=0)  # a version may lack a class that another has
-        scale = Scale.of([name for name, has in zip(classes, known, strict=True) if has], urgency)
-        indices = _class_indices(own["label"], scale)
         names: list[str] = []
         groups = _group_numbers([column.gather(places) for column in subgroups], len(places), names)
         cases = calibrated_on[places[0]]
         model = Model(version, scale, None if np.isnan(cases) else int(cases), names)
-        models.append(ModelLog(model, places, np.nan_to_num(given[:, known]), indices, groups))
+        models.append(
+            ModelLog(model, places, np.nan_to_num(probabilities[places]), indices[places], groups)
+        )
     times = columns.times_to_order_by(table), columns.labelled_times(table)
     return Log(
         ids or row_number_ids(table), *times, models, np.flatnonzero(unanswered)
@@ -81,7 +80,11 @@ def _class_indices(labels: pl.Series, scale: Scale) -> NDArray[np.int64]:
 
 def _calibration_cases(table: Table) -> NDArray[np.float64]:
     column = table.find("calibration_cases")
-    return table.numbers(column) if column else np.full(len(table), np.nan)
+    if column is None:
+        return np.full(len(table), np.nan)
+    cases = table.numbers(column)
+    refuse_rows(table, column, cases < 0, "it is negative")
+    return cases
 
 
 def _subgroups(table: Table, by: Sequence[str]) -> list[pl.Series]:
@@ -92,8 +95,8 @@ def _subgroups(table: Table, by: Sequence[str]) -> list[pl.Series]:
         odd = (~cells.is_in(_YES + _NO)).fill_null(False).to_numpy()
         refuse_rows(table, blind, odd, "it is neither true nor false")
         named.append(cells.replace_strict(dict.fromkeys(_YES, BLIND), default=None))
-    for attribute in by:
-        if table.column(attribute) == blind:
+    for column, attribute in {table.column(name): name for name in by}.items():
+        if column == blind:
             continue
         cells = table.cells(attribute)
         groups = {value: group_of(attribute, value) for value in cells.drop_nulls().unique()}

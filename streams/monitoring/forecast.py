@@ -18,6 +18,7 @@ FIRST_BASELINE_AGE = 500
 # The same goes for a model whose accuracy is this far from its confidence. Calibrating on 200
 # cases leaves a gap of 0.03 by chance.
 MAX_BASELINE_GAP = 0.07
+CHANCE_DEVIATIONS = 3
 # How many cases speak for leaving the probabilities alone. Tuned on emergency notes.
 TRUST_PER_CALIBRATION_CASE = 1.5
 TRUST_AFTER_A_CHANGE = 5.0
@@ -30,6 +31,7 @@ class Layer(msgspec.Struct):
     group: int = EVERYONE
     correction: Correction | None = None
     cases: int = 0  # that it was fitted to
+    overconfident: bool = False  # of a baseline that had too much to correct
     age: int = 0  # the outcomes that there were at its last refit
 
     @property
@@ -41,9 +43,13 @@ class Layer(msgspec.Struct):
         """Take up the small errors that any calibration leaves, so that slack can shrink."""
         older = self._older(outcomes)
         if self.age >= FIRST_BASELINE_AGE:
-            gap = older.probabilities.max(axis=1).mean() - (1 - older.wrong.mean())
+            confidence = older.probabilities.max(axis=1)
+            gap = confidence.mean() - (1 - older.wrong.mean())
             self.cases, self.correction = len(older), None
-            if abs(gap) < MAX_BASELINE_GAP:
+            self.overconfident = bool(gap >= MAX_BASELINE_GAP)
+            by_chance = (confidence * (1 - confidence)).sum() ** 0.5 / len(older)
+            # More agreement than chance explains is copied labels or late overrides, not the model.
+            if -CHANCE_DEVIATIONS * by_chance < gap < MAX_BASELINE_GAP:
                 self.correction = Correction.fit(
                     older.probabilities,
                     older.labels,

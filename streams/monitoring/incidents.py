@@ -54,6 +54,7 @@ class IncidentMemory(msgspec.Struct):
     baseline: Layer = msgspec.field(default_factory=lambda: Layer(since=1))
     # At most a `miscalibrated` one, and then a `real` one.
     incidents: list[Incident] = []
+    has_recovered: bool = False
     detectors: dict[str, bytes] = {}
     recent: list[tuple[tuple[int, ...], bytes]] = []
 
@@ -165,7 +166,8 @@ class Incidents:
 
     def _never_fitted(self, finding: Finding) -> bool:
         """Whether the outcomes before the onset fit no better than those after it."""
-        if self._memory.baseline.correction or self.judged > len(self.recent):
+        baseline = self._memory.baseline
+        if self._memory.has_recovered or (baseline.cases and not baseline.overconfident):
             return False
         if self.judged - finding.span < MIN_OUTCOMES_BEFORE:
             return True
@@ -219,6 +221,7 @@ class Incidents:
             incident.reversion.size_up(chances[counts], happened[counts])
             return
         incidents.pop()
+        self._memory.has_recovered = True
         self._layers[-1].age = RECENT_OUTCOMES  # it must not learn from the time of the change
         lead = incident.reversion.override, incident.reversion.group
         yield Development("resolved", incident, "betting", self.judged, evidence, *lead)

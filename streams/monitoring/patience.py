@@ -14,11 +14,14 @@ SHORTEST_WAIT, LONGEST_WAIT = HOUR, 30 * DAY
 # The waits that can be learned; each is a tenth longer than the last.
 WAITS = np.geomspace(SHORTEST_WAIT, LONGEST_WAIT, 70)
 SHARE_TO_WAIT_FOR = 0.99
+# The last hundredth can be a tenth of the overrides, so the wait is longer than that by half.
+MARGIN = 1.5
 # Delays fade by age and not by count, so that a busy week cannot erase a weekly export.
 DELAY_HALF_LIFE = 30 * DAY
 # Until then the slowest labels have not shown themselves, and the delays seen are too short.
 WARM_UP_HOURS = 14 * 24
 SHARE_TO_GIVE_UP_IN_WARM_UP = 0.95
+COHORT = 200  # referrals
 
 Times = NDArray[np.float64]
 
@@ -60,7 +63,7 @@ class Patience(msgspec.Struct):
             return
         latest = max(self.faded_at, float(labelled_at.max()))
         kept = 0.5 ** ((latest - self.faded_at) / DELAY_HALF_LIFE)
-        needed = np.searchsorted(WAITS[:-1], labelled_at - predicted_at)
+        needed = np.searchsorted(WAITS[:-1], MARGIN * (labelled_at - predicted_at))
         seen = np.bincount(needed, minlength=len(WAITS))
         self.delays = (kept * np.array(self.delays) + seen).tolist()
         self.faded_at = latest
@@ -73,13 +76,15 @@ class Patience(msgspec.Struct):
         return float(WAITS[np.searchsorted(covered, SHARE_TO_WAIT_FOR * covered[-1])])
 
     def overdue(self, clock: float) -> tuple[int, int]:
-        """In the warm-up: the referrals older than the learned wait, and those of them settled."""
+        """In the warm-up: the latest referrals to outlast the learned wait, and those settled."""
         if self.first_hour is not None and clock // HOUR >= self.first_hour + WARM_UP_HOURS:
             return 0, 0
-        last_hour = (clock - self.learned_wait) // HOUR
-        as_old = [hour for hour in self.predicted if hour <= last_hour]
-        settled = sum(self.settled.get(hour, 0) for hour in as_old)
-        return sum(self.predicted[hour] for hour in as_old), settled
+        last_hour, predicted, settled = (clock - self.learned_wait) // HOUR, 0, 0
+        for hour in sorted(self.predicted, reverse=True):
+            if hour <= last_hour and predicted < COHORT:
+                predicted += self.predicted[hour]
+                settled += self.settled.get(hour, 0)
+        return predicted, settled
 
     def wait(self, label_wait: timedelta | None, clock: float) -> float:
         """The wait in seconds: `label_wait` if it is set. Infinite while it is too soon to say."""

@@ -8,7 +8,7 @@ import msgspec
 
 from streams.monitoring.counts import Counts
 from streams.monitoring.notices import Concern
-from streams.monitoring.patience import DAY, HOUR, Patience
+from streams.monitoring.patience import COHORT, DAY, HOUR, Patience
 
 BLOCK = 200  # referrals between two readings of a share
 STALL_REFERRALS = 20
@@ -26,7 +26,7 @@ class Share(NamedTuple):
 
 
 SHARES = {
-    # `label_wait = auto` gives up on one label in a hundred.
+    # `label_wait = auto` gives up on under one label in a hundred.
     "late_labels": Share(
         "late_labels", "labels", 0.05, "{:.0%} of recent labels came too late to be judged."
     ),
@@ -87,6 +87,6 @@ class Supply(msgspec.Struct):
         # In the warm-up the queue waits for missing labels, and no referral passes unlabelled.
         predicted, settled = patience.overdue(clock) if label_wait is None else (0, 0)
         summary = None
-        if predicted >= BLOCK and settled < FEW_LABELS * predicted:
+        if predicted >= COHORT and settled < FEW_LABELS * predicted:
             summary = f"Only {settled / predicted:.0%} of the first referrals have a label so far."
         yield Concern("first_labels", summary)

@@ -79,5 +79,6 @@ def _describe(verdict: "Verdict", scale: Scale) -> str:
     return (
         f"The referrals have changed: {now.shares[moved]:.0%} are predicted "
         f"{scale.classes[moved]}, against {usual.shares[moved]:.0%} before, and the model now "
-        f"expects to be right on {now.expected_accuracy:.0%}, against {usual.expected_accuracy:.0%}."
+        f"expects to be right on {now.expected_accuracy:.0%}, "
+        f"against {usual.expected_accuracy:.0%}."
     )

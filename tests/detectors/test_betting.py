@@ -79,3 +79,15 @@ def test_the_case_mix_detector_sees_harder_cases_and_nothing_in_a_steady_stream(
         verdicts += detector.update_many(batch)
     assert [verdict.shifted for verdict in verdicts] == [False] * 99 + [True] * 2
     assert verdicts[-1].now.expected_accuracy == pytest.approx(rows[-400:].max(axis=1).mean())
+
+
+def test_a_group_that_is_listed_twice_is_bet_on_once():
+    rows, labels, _ = calibrated(5000)
+    assert BettingDetector(ranks=RANKS).first_drift(rows, labels, np.ones((5000, 3))) is None
+
+
+def test_a_snapshot_with_another_order_of_urgency_is_refused():
+    ordered = BettingDetector(ranks=RANKS)
+    ordered.update_many(*calibrated(100)[:2])
+    with pytest.raises(ValueError, match="other settings"):
+        BettingDetector().restore(ordered.snapshot())

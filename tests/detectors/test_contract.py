@@ -158,7 +158,7 @@ def test_the_allowance_for_rounding_stops_at_a_tenth():
 @every_kind
 def test_rounded_and_certain_probabilities_are_accepted_and_later_drift_is_found(kind):
     detector = kind()
-    detector.update_many([[1, 0], [0.0, 1.0], [0.5, 0.49], [0.51, 0.5]], [1, 1, 0, 0])
+    detector.update_many([[1, 0, 0], [0.0, 1.0, 0], [0.5, 0.49, 0], [0.51, 0.5, 0]], [1, 1, 0, 0])
     assert Status.DRIFT in detector.update_many(ROWS, LABELS)
 
 

@@ -69,10 +69,9 @@ def test_a_bad_file_gets_one_message_and_status_2(triagewatch, text, cause):
 
 
 def test_by_names_the_group_that_changed(triagewatch):
-    rows = [
-        f"{'b' if (n > 1000 and n % 20 == 1) or n % 10 == 0 else 'a'},0.9,0.1,{80 if n % 20 == 1 else 30}\n"
-        for n in range(1500)
-    ]
+    ages = [80 if n % 20 == 1 else 30 for n in range(1500)]
+    labels = ["b" if (n > 1000 and ages[n] == 80) or n % 10 == 0 else "a" for n in range(1500)]
+    rows = [f"{label},0.9,0.1,{age}\n" for label, age in zip(labels, ages, strict=True)]
     file = write("label,p_a,p_b,Age\n" + "".join(rows))
     (event,) = triagewatch("monitor", file, "--by", "age", "--urgency", "b,a", "--json").json
     assert event["group"] == "age = 75+"
@@ -90,3 +89,11 @@ def test_a_blind_column_is_watched_as_a_group(triagewatch):
 def test_a_long_log_without_labels_is_a_warning(triagewatch):
     (event,) = triagewatch("monitor", log_of([""] * 500), "--json").json
     assert (event["level"], event["kind"]) == ("warning", "labels")
+
+
+def test_a_label_that_only_a_later_version_knows_counts_against_the_earlier(triagewatch):
+    rows = "old,c,0.9,0.1,\n" * 50 + "new,c,0.1,0.1,0.8\n"
+    events = triagewatch(
+        "monitor", write("model_version,label,p_a,p_b,p_c\n" + rows), "--json"
+    ).json
+    assert [event["model_version"] for event in events] == ["old"]

@@ -28,5 +28,7 @@ def test_without_retraining_a_replay_is_predict_and_then_monitor(triagewatch, mo
     ).json
     triagewatch("predict", stream, *model, "--out", "p.csv")
     monitored = triagewatch("monitor", "p.csv", "--json").json
-    assert [e["event_id"] for e in replayed] == [e["event_id"] for e in monitored] != []
+    assert [e["kind"] for e in replayed] == [e["kind"] for e in monitored] == ["real"]
+    # Only the replay knows how many cases calibrated the model, which sets the slack.
+    assert abs(replayed[0]["position"] - monitored[0]["position"]) <= 3
     assert pl.read_csv("r.csv").equals(pl.read_csv("p.csv"))

@@ -113,7 +113,7 @@ def test_a_clinic_learns_to_wait_for_its_slow_overrides():
     rig.predict(100)
     rig.run()
     held_up = rig.store.state().held_up
-    assert 2 * DAY <= held_up.until - held_up.predicted_at <= 2 * DAY * WAITS[1] / WAITS[0]
+    assert 3 * DAY <= held_up.until - held_up.predicted_at <= 3 * DAY * WAITS[1] / WAITS[0]
 
 
 def test_cancelled_referrals_do_not_count_as_missing_labels():

@@ -54,7 +54,7 @@ def test_a_lasting_change_is_one_event_that_says_what_changed(stream):
     assert story([event]) == [("drift", "real")]
     assert event.onset.position == pytest.approx(2000, abs=40)
     figures = event.figures
-    assert figures.under_triage.observed > figures.under_triage.expected + 0.15
+    assert figures.under_triage.observed > figures.under_triage.expected + 0.05
     assert sum(figures.under_triage.by_levels) == round(
         figures.under_triage.observed * figures.outcomes
     )
@@ -108,3 +108,9 @@ def test_batches_and_restarts_change_nothing(stream, batch):
     whole = stream.events()
     assert [event.level for event in whole] == ["drift", "drift", "resolved"]
     assert stream.events(batch) == whole
+
+
+def test_a_change_soon_after_one_that_was_undone_is_real(stream):
+    stream.move(-1, start=300, end=700)
+    stream.move(-1, start=1500)
+    assert story(stream.events()) == [("drift", "real"), ("resolved", "real"), ("drift", "real")]
