@@ -18,6 +18,7 @@ class Notes:
         self.cases = cases
         self.labels = np.array([int(case.label) - 1 for case in cases])
         self.ages = np.array([case.note.attributes["age"] for case in cases], float)
+        self.sites = np.array([case.note.attributes["site"] for case in cases])
         self.mentions_head = np.array(["HEAD" in case.note.text for case in cases])
 
     @cached_property

@@ -59,7 +59,13 @@ class Bench:
         """What the command does with a file, without starting a process for each run."""
         named = {f"p_{level + 1}": self.probabilities[rows, level] for level in range(5)}
         frame = pl.DataFrame(
-            {"label": labels + 1, "age": self.notes.ages[rows], **named, **columns}
+            {
+                "label": labels + 1,
+                "age": self.notes.ages[rows],
+                "site": self.notes.sites[rows],
+                **named,
+                **columns,
+            }
         )
         frame.with_columns(pl.col("label").replace(0, None)).write_csv(self.scratch / "log.csv")
         log, _ = read_log(read_table(self.scratch / "log.csv"), Columns(), (), by)
@@ -206,6 +212,7 @@ def steady(bench: Bench) -> None:
     for name, rate in {
         "a steady stream": false_incidents(bench),
         "with --by age": false_incidents(bench, by=["age"]),
+        "with --by site": false_incidents(bench, by=["site"]),
         "overrides two days late": with_late_labels(bench, "two days"),
         "overrides in weekly batches": with_late_labels(bench, "weekly"),
         "a fifth of labels never come": with_late_labels(bench, "missing"),

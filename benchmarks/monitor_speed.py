@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
-from river.drift.binary import HDDMA as RiverHDDMA
+from river.drift import binary
 
 from benchmarks import data, report
 from benchmarks.commands import run, triagewatch
@@ -17,8 +17,8 @@ from detectors import CDDM, HDDMA, RDDM, BettingDetector
 ROWS, FEW_ROWS, ONE_BY_ONE, ROUNDS = 1_000_000, 2000, 100_000, 3
 RIVER_LOOP = """
 import csv, sys
-from river.drift.binary import HDDMA as RiverHDDMA
-rows, detector = csv.reader(open(sys.argv[1])), RiverHDDMA()
+from river.drift import binary
+rows, detector = csv.reader(open(sys.argv[1])), binary.HDDMA()
 next(rows)
 for row in rows:
     probabilities = list(map(float, row[-5:]))
@@ -46,7 +46,7 @@ def nanoseconds_each(work: Callable[[], object]) -> float:
 def detectors() -> None:
     rows, labels = outcomes(ONE_BY_ONE)
     pairs = list(zip(rows, labels.tolist(), strict=True))
-    errors, river = (rows.argmax(axis=1) != labels).tolist(), RiverHDDMA()
+    errors, river = (rows.argmax(axis=1) != labels).tolist(), binary.HDDMA()
     theirs = nanoseconds_each(lambda: [river.update(error) for error in errors])
     table = [("River's HDDM-A", "", f"{theirs:.0f}")]
     for detector in (CDDM(), HDDMA(), RDDM(), BettingDetector(ranks=range(5))):

@@ -20,6 +20,8 @@ ODDS = (1.5, 2.5, 5.0, 15.0)
 SHARES = (0.025, 0.07, 0.2, 0.5)
 BETS = 8
 WARNING_SHARE = 0.1  # of the threshold
+# A model that is calibrated overall is less so within a group, such as the elderly or one site.
+GROUP_SLACK = 1.7  # times the odds
 # A group is named only if its gamblers are this much richer than those who bet on everyone.
 GROUP_LEAD = 5.0
 # A model that misfits is this many times likelier to have done so from the start than to have
@@ -102,6 +104,7 @@ class BettingDetector(Detector):
         if not threshold > 1:
             raise ValueError("threshold must be above 1")
         self.slack = Slack.for_cases(calibration_cases)  # may be changed between outcomes
+        self.random_group = EVERYONE  # a group that is drawn by lot needs no more slack
         self._threshold, self._ranks = float(threshold), ranks
         super().__init__((threshold, len(ranks or ()), *(ranks or ())), ())
         self._allocate(0, 0)
@@ -113,13 +116,13 @@ class BettingDetector(Detector):
         row = self._run(rows, labels, np.array(groups, np.int16), statuses, spans, True)
         return None if row < 0 else Finding(row, int(spans[row]), *self._lead.tolist())
 
-    def likeliest_start(self, rows: Rows, labels: Labels) -> float:
-        """The outcome at which a misfit began, if the very first is likelier than all the others.
+    def likeliest_start(self, rows: Rows, labels: Labels, in_a_group: bool) -> float:
+        """The outcome at which a misfit began, if the very first is the likeliest.
 
-        There is no slack to speak of, so a mild misfit from the start can explain a later alarm.
+        With less slack than usual, a mild misfit from the start can explain a later alarm.
         """
         twin = BettingDetector(math.inf, ranks=self._ranks)
-        twin.slack = Slack(0.002, 1.0)
+        twin.slack = Slack(0.002, GROUP_SLACK if in_a_group else 1.0)
         twin.update_many(rows[:1], labels[:1])
         twin._wealth[EVERYONE] += HEAD_START * len(rows) * twin._stakes
         twin.update_many(rows[1:], labels[1:])
@@ -148,8 +151,9 @@ class BettingDetector(Detector):
         self._make_room(rows.shape[1], int(groups.max()) if groups.size else 0)
         state = self._registers, self._wealth, self._timed_wealth, self._lead
         (floor, odds), outcomes = self.slack, (rows, labels, groups, statuses, spans)
-        arguments = *state, self._table, self._stakes, floor, odds, self._threshold, stop, *outcomes
-        return _kernel(*arguments)
+        arguments = *state, self._table, self._stakes, floor, odds, self.random_group
+        rules = self._threshold, stop, *outcomes
+        return _kernel(*(arguments + rules))
 
     def _make_room(self, classes: int, groups: int) -> None:
         if self._ranks and len(self._ranks) != classes:
@@ -194,6 +198,7 @@ def _kernel(
     stakes: NDArray[np.float64],
     floor: float,
     odds: float,
+    random_group: int,
     threshold: float,
     stop: bool,
     rows: Rows,
@@ -203,22 +208,25 @@ def _kernel(
     spans: Spans,
 ) -> int:
     """Return the row of the first drift if asked to `stop` there, and otherwise -1."""
-    ratios, staked = np.empty(len(stakes)), np.empty(len(stakes))
+    tight, loose, staked = np.empty(len(stakes)), np.empty(len(stakes)), np.empty(len(stakes))
     tables = np.empty(groups.shape[1] + 1, np.int64)  # the rows of `wealth` that an outcome is at
     tables[0] = EVERYONE
     for i in range(len(rows)):
-        _price(table, stakes, floor, odds, rows[i], labels[i], ratios, staked)
+        _price(table, stakes, floor, odds, rows[i], labels[i], tight, staked)
         count = 1
         for group in groups[i]:
             if group not in tables[:count]:
                 tables[count] = group
                 count += 1
+        if count > 1:
+            _price(table, stakes, floor, GROUP_SLACK * odds, rows[i], labels[i], loose, staked)
 
         now, total = float(registers[_SEEN]), 0.0
         registers[_SEEN] += 1
         for place in range(count):
             share = 1.0 if count == 1 else 0.5 if place == 0 else 0.5 / (count - 1)
             held, timed = wealth[tables[place]], timed_wealth[tables[place]]
+            ratios = tight if place == 0 or tables[place] == random_group else loose
             for bet in range(len(stakes)):
                 held[bet] = (held[bet] + share * staked[bet]) * ratios[bet]
                 timed[bet] = (timed[bet] + share * staked[bet] * now) * ratios[bet]

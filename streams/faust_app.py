@@ -1,5 +1,6 @@
 """Faust, set up to do nothing but consume."""
 
+import logging
 from typing import Any
 
 import faust
@@ -7,9 +8,12 @@ from faust.transport.drivers import aiokafka
 
 from streams.broker import Broker
 
+# Under our name, the messages of these classes would be trusted not to quote a record.
+_FAUST_LOG = logging.getLogger("faust.consumer")
+
 
 class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
-    logger = aiokafka.logger  # as ours, its messages would be trusted not to quote a record
+    logger = _FAUST_LOG
 
     def _create_worker_consumer(self, transport: aiokafka.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
@@ -20,7 +24,7 @@ class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
 
 
 class _Consumer(aiokafka.Consumer):
-    logger = aiokafka.logger
+    logger = _FAUST_LOG
 
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)

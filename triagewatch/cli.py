@@ -1,7 +1,5 @@
 """The `triagewatch` command."""
 
-import atexit
-import gc
 import sys
 
 import typer
@@ -20,7 +18,6 @@ from triagewatch.commands.sweep import sweep
 from triagewatch.commands.train import train
 from triagewatch.output import remarks
 
-GC_THRESHOLD = 100_000  # at the usual 700, collection is a fifth of a short command's time
 BAD_INPUT, OTHER_FAULT = 2, 1
 MODEL_EXTRA = {
     "onnx",
@@ -44,8 +41,6 @@ app.add_typer(models, name="models")
 
 
 def main() -> None:
-    gc.set_threshold(GC_THRESHOLD)
-    atexit.register(gc.freeze)  # spares the exit a search through every imported object
     try:
         app()
     except Exception as error:

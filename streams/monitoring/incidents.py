@@ -63,11 +63,16 @@ class Incidents:
     """The results do not depend on how the outcomes are divided into batches."""
 
     def __init__(
-        self, scale: Scale, calibration_cases: int, rules: MonitorRules, memory: IncidentMemory
+        self,
+        scale: Scale,
+        calibration_cases: int,
+        blind: int,
+        rules: MonitorRules,
+        memory: IncidentMemory,
     ) -> None:
         self._scale, self._calibration_cases, self._rules = scale, calibration_cases, rules
         self._table = override_table(len(scale.classes), scale.ranks)
-        self._memory = memory
+        self._blind, self._memory = blind, memory
         self.recent = Outcomes.none(len(scale.classes))
         if memory.recent:
             self.recent = Outcomes.restore(memory.recent)
@@ -118,7 +123,9 @@ class Incidents:
         return Slack.for_cases(incident.layer.cases / DOUBT_PER_WARNING**incident.warnings)
 
     def _betting(self) -> BettingDetector:
-        return BettingDetector(self._rules.labels_between_false_alarms, ranks=self._scale.ranks)
+        detector = BettingDetector(self._rules.labels_between_false_alarms, ranks=self._scale.ranks)
+        detector.random_group = self._blind
+        return detector
 
     def _restart(self) -> None:
         every: list[Detector] = [self._betting(), CDDM(), HDDMA(), RDDM()]
@@ -167,13 +174,17 @@ class Incidents:
     def _never_fitted(self, finding: Finding) -> bool:
         """Whether the outcomes before the onset fit no better than those after it."""
         baseline = self._memory.baseline
-        if self._memory.has_recovered or (baseline.cases and not baseline.overconfident):
+        in_a_group = finding.group not in (EVERYONE, self._blind)
+        fitted = baseline.cases and not baseline.overconfident  # overall, if not in every group
+        if self._memory.has_recovered or (fitted and not in_a_group):
             return False
         if self.judged - finding.span < MIN_OUTCOMES_BEFORE:
             return True
         own = self.recent[self.recent.within(finding.group)]
         before = len(own) - self.recent[-finding.span :].within(finding.group).sum()
-        return bool(self._betting().likeliest_start(own.probabilities, own.labels) <= before / 2)
+        return bool(
+            self._betting().likeliest_start(own.probabilities, own.labels, in_a_group) <= before / 2
+        )
 
     def _refit(self) -> None:
         layer, incidents = self._layers[-1], self._memory.incidents

@@ -72,11 +72,13 @@ class Site:
     def status(self):
         return json.loads(self.command("status", "--json"))
 
-    def send(self, topic, messages):
+    def send(self, topic, messages, times=None):
         """With no keys, so that a referral's messages fall on any partition."""
-        for message in messages:
+        for number, message in enumerate(messages):
             value = message if isinstance(message, bytes) else json.dumps(message).encode()
-            self._producer.send(f"{self.prefix}.{topic}", value)
+            self._producer.send(
+                f"{self.prefix}.{topic}", value, timestamp_ms=times and int(1000 * times[number])
+            )
         self._producer.flush()
 
     def read(self, topic):

@@ -1,6 +1,11 @@
+import time
+
+import numpy as np
+import pytest
 import redis
 from kafka import KafkaProducer
 
+DAY = 86_400
 OUTCOMES = 3000
 WRONG_FROM = 2000
 
@@ -52,3 +57,35 @@ def test_transactions_hold_nothing_up_and_an_aborted_one_is_not_read(site):
     send_outcomes(site, range(OUTCOMES))
     site.start("monitor")
     assert_exact(site)
+
+
+@pytest.mark.parametrize("manner", ["two days late", "weekly", "a fifth missing"])
+def test_history_with_slow_overrides_or_missing_labels_raises_no_incident(site, manner):
+    chance, count = np.random.default_rng(0), 20_000
+    rows = chance.dirichlet([0.4] * 3, count)
+    labels = chance.multinomial(1, rows).argmax(axis=1)
+    start = time.time() - 80 * DAY
+    received = start + np.sort(chance.random(count)) * 70 * DAY
+    slow = {
+        "two days late": received + 2 * DAY,
+        "weekly": start + ((received - start) // (7 * DAY) + 1) * 7 * DAY,
+    }.get(manner, received + 600)
+    labelled = np.where(labels == rows.argmax(axis=1), received + 600, slow)
+    sent = [n for n in np.argsort(labelled).tolist() if "missing" not in manner or n % 5]
+
+    predictions = [
+        {
+            "referral_id": n,
+            "model_version": "v",
+            "probabilities": dict(zip("123", row, strict=True)),
+        }
+        for n, row in enumerate(rows.tolist())
+    ]
+    site.send("predictions", predictions, received.tolist())
+    messages = [{"referral_id": n, "label": int(labels[n]) + 1} for n in sent]
+    site.send("labels", messages, labelled[sent].tolist())
+    site.start("monitor")
+    counts = site.settled_counts(judged=0.98 * len(sent))
+    assert (counts["predictions"], counts["labels"]) == (count, len(sent))
+    assert [event for event in site.read("drift") if event["level"] == "drift"] == []
+    assert site.status()["verdict"] == "no drift seen"

@@ -1,5 +1,9 @@
+import gc
+
 from triagewatch.commands import options
 from triagewatch.output import percent, print_table, remarks
+
+RARELY = 1_000_000  # new objects
 
 
 def monitor(
@@ -15,6 +19,8 @@ def monitor(
     as_json: options.Json = False,
 ) -> None:
     """Look for drift in any model's logged predictions: a label and p_<class> columns."""
+    # Most of a short run is imports, and searching them for cycles is a tenth of it.
+    gc.set_threshold(RARELY)
     from streams.monitoring.history import judge_log
     from triagewatch.columns import Columns
     from triagewatch.event_output import print_event
