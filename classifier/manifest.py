@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from classifier.calibration import Calibration
+from classifier.correction import Correction
 from classifier.features import Feature
 from classifier.metrics import Metrics
 from classifier.operating_point import OperatingPoint
@@ -58,6 +59,7 @@ class Manifest(_Section):
     text: TextSettings
     feature_encodings: tuple[Feature, ...]
     calibration: Calibration
+    correction: Correction | None = None  # applied after it, in a recalibrated model
     calibration_cases: int
     operating_point: OperatingPoint | None
     training: TrainingRecord

@@ -61,8 +61,9 @@ class Classifier:
         deque(self._engine.map(read_and_score, shares), maxlen=0)
         answered = np.isfinite(scores).all(axis=1)
         scores[~answered] = np.nan
+        rows, correction = self.manifest.calibration.apply(scores), self.manifest.correction
         return Answers(
-            self.manifest.calibration.apply(scores),
+            correction.apply(rows) if correction else rows,
             np.array([reading.cut for reading in readings], dtype=np.bool_),
             [
                 None if has_answer else reading.refusal or MODEL_FAILED

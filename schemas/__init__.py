@@ -3,13 +3,14 @@
 from schemas.base import Message, time_at
 from schemas.errors import InputError
 from schemas.events import DeadLetter, DriftEvent, ModelEvent, Onset
-from schemas.referrals import Attributes, Label, Prediction, Referral
+from schemas.referrals import Attributes, Erasure, Label, Prediction, Referral
 from schemas.scale import Scale
 
 __all__ = [
     "Attributes",
     "DeadLetter",
     "DriftEvent",
+    "Erasure",
     "InputError",
     "Label",
     "Message",

@@ -6,10 +6,20 @@ from pydantic import BaseModel, ConfigDict
 
 from schemas.base import Identifier, Message, Time
 
+NO_MODEL = "none"  # the version in an event that comes before any model
+
 DriftLevel = Literal["warning", "drift", "resolved"]
 DriftKind = Literal["real", "miscalibrated", "virtual", "labels"]
 ModelAction = Literal[
-    "added", "trained", "approved", "rejected", "superseded", "promoted", "rolled_back", "suspended"
+    "added",
+    "trained",
+    "approved",
+    "rejected",
+    "superseded",
+    "promoted",
+    "rolled_back",
+    "suspended",
+    "requested",
 ]
 
 
@@ -77,11 +87,20 @@ class GateEvidence(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    compared_with: str
+    compared_with: str | None
     cases: int
     candidate: Scores
-    live: Scores
-    refusal: str | None
+    live: Scores | None
+    refusal: str | None = None
+
+
+class Origin(BaseModel, frozen=True):
+    """How a candidate was made, and from which cases."""
+
+    step: Literal["recalibrate", "fine-tune"]
+    cases: int
+    first_received_at: Time
+    last_received_at: Time
 
 
 class ModelEvent(Message):
@@ -96,6 +115,7 @@ class ModelEvent(Message):
     replaces: Identifier | None = None
     parent: Identifier | None = None
     incident_id: str | None = None
+    origin: Origin | None = None
     evidence: GateEvidence | None = None
 
     @property

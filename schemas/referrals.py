@@ -104,3 +104,7 @@ class Label(_AboutReferral):
     def decided_at(self, recorded_at: float) -> float:
         """No later than its record, or a mistyped year would outrank every correction."""
         return min(self.labelled_at.timestamp(), recorded_at) if self.labelled_at else recorded_at
+
+
+class Erasure(_AboutReferral):
+    """Asks every store to forget a referral, and to turn it away from now on."""

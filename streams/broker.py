@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.errors import TopicAlreadyExistsError
 
 from streams.topics import Outgoing, Record, Topics
@@ -66,6 +67,18 @@ class Broker:
                 with suppress(TopicAlreadyExistsError):  # another service is starting too
                     admin.create_topics({topic: layout})
             admin.wait_for_topics(list(topics))
+
+    def retentions(self, topics: Iterable[str]) -> dict[str, timedelta | None]:
+        """None for a topic that keeps its records for ever."""
+        wanted = [ConfigResource(ConfigResourceType.TOPIC, t, ["retention.ms"]) for t in topics]
+        with closing(KafkaAdminClient(**self.client_options)) as admin:
+            described = admin.describe_configs(wanted, config_filter="all")["topic"]
+        kept = {
+            topic: int(configs["retention.ms"]["value"]) for topic, configs in described.items()
+        }
+        return {
+            topic: timedelta(milliseconds=ms) if ms >= 0 else None for topic, ms in kept.items()
+        }
 
 
 class Publisher:

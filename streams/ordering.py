@@ -1,6 +1,7 @@
-"""Two choices on which the monitor and the archive must agree."""
+"""Choices on which the monitor and the archive must agree."""
 
 from collections.abc import Collection
+from hashlib import sha256
 
 from xxhash import xxh64_intdigest
 
@@ -17,3 +18,8 @@ def revision_to_judge(revised_at: Collection[float], first_labelled_at: float) -
     """
     before = [time for time in revised_at if time < first_labelled_at]
     return max(before) if before else min(revised_at)
+
+
+def erased_mark(referral_id: str) -> str:
+    """Stands for a referral that has been erased, without holding its id."""
+    return f"erased {sha256(referral_id.encode()).hexdigest()[:32]}"

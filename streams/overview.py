@@ -13,7 +13,7 @@ from streams.broker import Broker
 from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.state import State, Version
 from streams.partition_reader import PartitionReader
-from streams.registry import Registry
+from streams.registry import Ledger, Registry
 from streams.retraining.job import Job, JobFile
 from streams.topics import Partition
 
@@ -33,6 +33,7 @@ class Overview(BaseModel):
     verdict: Verdict
     model_version: str | None
     expected_accuracy: float | None  # by the latest model's own confidence
+    state: str  # watching, waiting for labels, training, awaiting approval, failed or suspended
     candidates: list[str]
     lag: int
     lag_by_service: dict[str, int | None]  # None for a service that has never run
@@ -46,7 +47,7 @@ class Overview(BaseModel):
 def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
     state, ledger = store.state(), registry.ledger()
     lags = _lags(broker, state)
-    held_up = state.held_up
+    held_up, job = state.held_up, JobFile(registry.home).read().job
     serving = [version for version in state.versions.values() if not version.retired]
     incidents = [DriftEvent.decode(e) for version in serving for e in version.incidents.values()]
     notices = [state.notices, *(version.vitals.notices for version in serving)]
@@ -57,6 +58,7 @@ def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
         verdict="drift" if incidents else "warning" if warnings else quiet,
         expected_accuracy=latest.vitals.expected_accuracy,
         model_version=ledger.live,
+        state=_state_of(ledger, job),
         candidates=ledger.having("candidate"),
         lag=sum(lag or 0 for lag in lags.values()),
         lag_by_service=lags,
@@ -69,8 +71,17 @@ def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
             since=time_at(held_up.predicted_at),
             until=None if held_up.until is None else time_at(held_up.until),
         ),
-        retraining=JobFile(registry.home).read().job,
+        retraining=job,
     )
+
+
+def _state_of(ledger: Ledger, job: Job | None) -> str:
+    """What most needs a person's attention comes first."""
+    if ledger.having("candidate"):
+        return "awaiting approval"
+    if job and job.state != "finished":
+        return job.state
+    return "watching" if ledger.live else "suspended" if ledger.current else "no model"
 
 
 def _lags(broker: Broker, state: State) -> dict[str, int | None]:

@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from classifier.folder import model_files, verify
 from schemas import InputError, ModelEvent
-from schemas.events import GateEvidence, ModelAction
+from schemas.events import NO_MODEL, GateEvidence, ModelAction, Origin
 
 Standing = Literal["live", "suspended", "candidate", "superseded", "rejected", "retired"]
 OURSELVES = "triagewatch"
@@ -43,16 +43,26 @@ class Ledger:
     def live(self) -> str | None:
         return self.current if self.current and self.standings[self.current] == "live" else None
 
+    @property
+    def is_overruled(self) -> bool:
+        """Whether a person has rolled back or suspended, and nobody has approved a model since."""
+        moves = [
+            s.action for s in self.steps if s.action in ("promoted", "rolled_back", "suspended")
+        ]
+        return bool(moves) and moves[-1] != "promoted"
+
     def having(self, standing: Standing) -> list[str]:
         return [version for version, own in self.standings.items() if own == standing]
 
     def steps_of(self, version: str) -> list[ModelEvent]:
-        """The first is the one that registered it."""
         return [step for step in self.steps if step.model_version == version]
 
+    def registration(self, version: str) -> ModelEvent:
+        return next(step for step in self.steps_of(version) if step.action in ("added", "trained"))
+
     def summary(self, version: str) -> dict[str, Any]:
-        shown = {"model_version", "at", "parent", "incident_id", "evidence"}
-        origin = self.steps_of(version)[0].model_dump(mode="json", include=shown)
+        shown = {"model_version", "at", "parent", "incident_id", "origin", "evidence"}
+        origin = self.registration(version).model_dump(mode="json", include=shown)
         return origin | {"status": self.standings[version]}
 
     def resolve(self, version: str) -> str:
@@ -121,7 +131,14 @@ class Registry:
                     ledger.promote(manifest.version, by, "the first model")
         return manifest.version
 
-    def propose(self, source: Path, incident_id: str, evidence: GateEvidence, promote: bool) -> str:
+    def propose(
+        self,
+        source: Path,
+        incident_id: str | None,
+        origin: Origin,
+        evidence: GateEvidence,
+        promote: bool,
+    ) -> str:
         """Register what retraining made, with the gate's verdict."""
         manifest = verify(source)
         version = manifest.version
@@ -131,15 +148,15 @@ class Registry:
             self._copy_in(source, version)
             trained = {step.model_version for step in ledger.steps if step.action == "trained"}
             waiting = [other for other in ledger.having("candidate") if other in trained]
-            origin = {"parent": manifest.parent, "incident_id": incident_id}
-            ledger.take("trained", version, OURSELVES, evidence=evidence, **origin)
+            details = {"parent": manifest.parent, "incident_id": incident_id, "origin": origin}
+            ledger.take("trained", version, OURSELVES, evidence=evidence, **details)
             if evidence.refusal:
                 ledger.take("rejected", version, OURSELVES, reason=evidence.refusal)
                 return version
             for other in waiting:
                 ledger.take("superseded", other, OURSELVES, reason=f"{version} saw more cases")
-            # People may have changed or suspended the live model while this one was training.
-            if promote and ledger.live == evidence.compared_with:
+            # People may have changed the live model while this one was training.
+            if promote and ledger.current == evidence.compared_with and not ledger.is_overruled:
                 ledger.promote(version, OURSELVES, "it passed the gate, and promotion is auto")
         return version
 
@@ -176,6 +193,12 @@ class Registry:
                 raise InputError("no model is live")
             ledger.take("suspended", version, by, reason=reason)
         return version
+
+    def note_request(self, by: str, reason: str | None) -> str:
+        """Record that a person asked for retraining, and return the step's id."""
+        with self._changing() as ledger:
+            ledger.take("requested", ledger.current or NO_MODEL, by, reason=reason)
+        return ledger.steps[-1].event_id
 
     @contextmanager
     def _changing(self) -> Iterator[Ledger]:

@@ -99,7 +99,7 @@ class Replay:
 
     def _monitor_and_retrain(self, progress: Progress | None) -> Iterator[DriftEvent | ModelEvent]:
         announce_steps(self.registry, TOPICS.models, self._publish)
-        watched = (TOPICS.predictions, TOPICS.labels, TOPICS.models)
+        watched = TOPICS.for_monitoring
         ends = {p: end for p, end in self._ends.items() if p.topic in watched}
         stretches = stretches_of([record for record in self._unread if record.topic in watched])
         while self._monitor.step(stretches, Survey(self._now, ends), self._now):
@@ -111,10 +111,10 @@ class Replay:
             elif record.topic in (TOPICS.drift, TOPICS.drift_signals):
                 yield DriftEvent.decode(record.value)
         if self._retrainer:
-            archived = (TOPICS.referrals, TOPICS.labels, TOPICS.drift)
+            archived = TOPICS.for_retraining
             self._retrainer.consume([r for r in records if r.topic in archived], self._now)
             self._retrainer.forget_old_cases(self._now)
-            if self._retrainer.is_due():
+            if self._retrainer.is_due(self._now):
                 attempt(self.registry, self._retraining, progress)
 
     def _publish(self, messages: Sequence[Outgoing]) -> None:

@@ -14,10 +14,19 @@ class Topics(NamedTuple):
     drift_signals: str
     models: str
     dead_letters: str
+    erasures: str
 
     @classmethod
     def under(cls, prefix: str) -> "Topics":
         return cls(*(f"{prefix}.{name.replace('_', '-')}" for name in cls._fields))
+
+    @property
+    def for_monitoring(self) -> tuple[str, ...]:
+        return self.predictions, self.labels, self.models, self.erasures
+
+    @property
+    def for_retraining(self) -> tuple[str, ...]:
+        return self.referrals, self.labels, self.drift, self.erasures
 
 
 class Partition(NamedTuple):

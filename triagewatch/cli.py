@@ -5,6 +5,7 @@ import sys
 import typer
 
 from triagewatch.commands.demo import demo
+from triagewatch.commands.erase import erase
 from triagewatch.commands.evaluate import evaluate
 from triagewatch.commands.health import health
 from triagewatch.commands.models import models
@@ -35,7 +36,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, train, predict, evaluate, sweep, monitor, replay, send, run, status, health):
+for command in (
+    demo,
+    train,
+    predict,
+    evaluate,
+    sweep,
+    monitor,
+    replay,
+    send,
+    run,
+    status,
+    health,
+    erase,
+):
     app.command()(command)
 app.add_typer(models, name="models")
 

@@ -21,13 +21,15 @@ def print_event(event: DriftEvent | ModelEvent, as_json: bool = False) -> None:
 
 
 def describe_step(step: ModelEvent) -> str:
-    action = "rolled back to" if step.action == "rolled_back" else step.action
+    action: str = "rolled back to" if step.action == "rolled_back" else step.action
+    if step.origin and step.origin.step == "recalibrate":
+        action = "recalibrated to"
     detail = describe_evidence(step.evidence) if step.evidence else step.reason
     return f"{action.capitalize()} model {step.model_version}" + (f": {detail}" if detail else "")
 
 
 def describe_evidence(evidence: GateEvidence) -> str:
-    return (
-        f"{evidence.candidate.accuracy:.0%} right on {evidence.cases:,} new cases, "
-        f"against {evidence.live.accuracy:.0%} for {evidence.compared_with}"
-    )
+    text = f"{evidence.candidate.accuracy:.0%} right on {evidence.cases:,} new cases"
+    if evidence.live:
+        text += f", against {evidence.live.accuracy:.0%} for {evidence.compared_with}"
+    return text

@@ -73,6 +73,7 @@ class Settings(BaseSettings):
     blind_share: float = Field(default=InferenceRules.blind_share, ge=0, le=1)
     join_retention: Duration = MonitorRules.retention
     archive_retention: Duration = RetrainingRules().retention
+    encoder: str = RetrainingRules().encoder
     promotion: Literal["manual", "auto"] = "manual"
     threads: int | None = Field(default=None, ge=1)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
@@ -149,6 +150,8 @@ class Settings(BaseSettings):
             auto_promote=self.promotion == "auto",
             retention=self.archive_retention,
             urgency=self.urgency,
+            label_wait=self.label_wait,
+            encoder=self.encoder,
             threads=self.threads,
         )
 

@@ -23,6 +23,7 @@ class Counts(msgspec.Struct):
     changed_after_turn: int = 0
     expired: int = 0
     expired_unmatched: int = 0
+    erased: int = 0
     dead_letters: int = 0
 
     def add(self, outcomes: Outcomes, ranks: tuple[int, ...] | None) -> None:

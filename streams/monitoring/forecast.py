@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streams.monitoring.correction import Correction
+from classifier.correction import TRUST_AFTER_A_CHANGE, Correction
 from streams.monitoring.outcomes import EVERYONE, Outcomes
 
 # A correction is refitted after this many outcomes, each time without the latest, so that
@@ -21,7 +21,6 @@ MAX_BASELINE_GAP = 0.07
 CHANCE_DEVIATIONS = 3
 # How many cases speak for leaving the probabilities alone. Tuned on emergency notes.
 TRUST_PER_CALIBRATION_CASE = 1.5
-TRUST_AFTER_A_CHANGE = 5.0
 
 
 class Layer(msgspec.Struct):

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schemas import DriftEvent
+from schemas.events import NO_MODEL
 from streams.monitoring.counts import Counts
 from streams.monitoring.log_clock import LogClock, Queue
-from streams.monitoring.notices import NO_MODEL, Notices, Occasion
+from streams.monitoring.notices import Notices, Occasion
 from streams.monitoring.outcomes import Outcomes
 from streams.monitoring.patience import Times
 from streams.monitoring.rules import MonitorRules

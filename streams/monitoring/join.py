@@ -1,7 +1,7 @@
 """Matches predictions with labels, and lets referrals out of the queue in their turn."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state import HeldUp
 from streams.monitoring.store import Changes, Place, Store
 from streams.monitoring.versions import Versions
+from streams.ordering import erased_mark
 from streams.topics import Record
 
 # The head of the queue is read in growing pieces, so that a held-up queue costs little.
@@ -41,6 +42,7 @@ class Join:
         self._entries: dict[str, Entry] = {}
         self._stored_places: dict[str, float | None] = {}
         self._new_predictions: list[Entry] = []
+        self._erased: set[str] = set()
         self._new_matches: list[Entry] = []
         self.new_forecasts: list[Forecast] = []
         self.has_more = False
@@ -52,6 +54,28 @@ class Join:
         for referral_id, entry in zip(wanted, self._store.entries(wanted), strict=True):
             self._entries[referral_id] = entry or Entry(expires_at)
             self._stored_places[referral_id] = entry.queued_at if entry else None
+
+    def erase(self, referral_ids: Sequence[str]) -> None:
+        """Replace each entry by a mark that never expires. The counts keep what it added."""
+        self.load([*referral_ids, *map(erased_mark, referral_ids)])
+        for referral_id in dict.fromkeys(referral_ids):
+            mark = self._to_change(erased_mark(referral_id))
+            self._counts.erased += math.isfinite(mark.expires_at)
+            mark.expires_at = math.inf
+            self._entries[referral_id] = Entry(math.inf)
+            self._erased.add(referral_id)
+            self._changes.expired.append(referral_id)
+            if (place := self._stored_places[referral_id]) is not None:
+                self._changes.dequeued.append(Place(place, referral_id))
+        if referral_ids:
+            self._versions.forget(set(referral_ids))
+
+    def erased_among(self, referral_ids: Sequence[str]) -> set[str]:
+        if not self._counts.erased:
+            return set()
+        marks = {referral_id: erased_mark(referral_id) for referral_id in referral_ids}
+        self.load(marks.values())
+        return {id_ for id_, mark in marks.items() if math.isinf(self._entries[mark].expires_at)}
 
     def add_prediction(self, prediction: Prediction, record: Record) -> None:
         recorded_at = min(record.time, self._now)
@@ -228,9 +252,10 @@ class Join:
 
     def _expire(self) -> None:
         due = self._store.expiring(self._now, EXPIRIES_PER_BATCH)
-        self._changes.expired = [id_ for id_ in due if id_ not in self._changes.entries]
-        self.load(self._changes.expired)
-        for referral_id in self._changes.expired:
+        due = [id_ for id_ in due if id_ not in self._changes.entries and id_ not in self._erased]
+        self._changes.expired += due
+        self.load(due)
+        for referral_id in due:
             entry = self._entries[referral_id]
             self._counts.expired += 1
             self._counts.expired_unmatched += None in (entry.predicted_at, entry.label_recorded_at)

@@ -6,9 +6,10 @@ from itertools import chain
 import numpy as np
 
 from schemas import DriftEvent
+from schemas.events import NO_MODEL
 from streams.monitoring.entry import Forecast
 from streams.monitoring.join import Outcome
-from streams.monitoring.notices import NO_MODEL, Occasion
+from streams.monitoring.notices import Occasion
 from streams.monitoring.outcomes import EVERYONE, Outcomes
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.store import Changes, Store

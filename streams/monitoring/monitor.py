@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from schemas import DeadLetter, DriftEvent, InputError, Label, ModelEvent, Prediction
+from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, ModelEvent, Prediction
 from streams.monitoring.join import Join
 from streams.monitoring.judging import Judging
 from streams.monitoring.rules import MonitorRules
@@ -34,7 +34,9 @@ class Monitor:
     ) -> None:
         self._store, self._rules, self._topics, self._publish = store, rules, topics, publish
 
-    def step(self, stretches: Sequence[Stretch], survey: Survey, now: float) -> bool:
+    def step(
+        self, stretches: Sequence[Stretch], survey: Survey, now: float, erase: Sequence[str] = ()
+    ) -> bool:
         """Apply the records exactly once. Return whether the queue has more to let out.
 
         The order is what makes a crash harmless:
@@ -46,7 +48,7 @@ class Monitor:
         """
         while True:
             changes = _begin(self._store.state())
-            has_more = self._compute(changes, stretches, survey, now)
+            has_more = self._compute(changes, stretches, survey, now, erase)
             if self._store.commit(changes):
                 break
         state = changes.state
@@ -57,7 +59,12 @@ class Monitor:
         return has_more
 
     def _compute(
-        self, changes: Changes, stretches: Sequence[Stretch], survey: Survey, now: float
+        self,
+        changes: Changes,
+        stretches: Sequence[Stretch],
+        survey: Survey,
+        now: float,
+        erase: Sequence[str],
     ) -> bool:
         state, topics = changes.state, self._topics
         versions = Versions(state, self._rules)
@@ -65,22 +72,32 @@ class Monitor:
         dead_letters: list[DeadLetter] = []
         events: list[DriftEvent] = []
 
-        kinds: dict[str, type[Prediction | Label | ModelEvent]]
-        kinds = {topics.predictions: Prediction, topics.labels: Label, topics.models: ModelEvent}
+        kinds: dict[str, type[Prediction | Label | ModelEvent | Erasure]]
+        kinds = {
+            topics.predictions: Prediction,
+            topics.labels: Label,
+            topics.models: ModelEvent,
+            topics.erasures: Erasure,
+        }
         messages = []
         for record in _take_new(state, stretches, survey, now):
             try:
                 messages.append((kinds[record.topic].decode(record.value), record))
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))
-        join.load(m.referral_id for m, _ in messages if not isinstance(m, ModelEvent))
+        join.erase([*erase, *(m.referral_id for m, _ in messages if isinstance(m, Erasure))])
+        ids = [m.referral_id for m, _ in messages if isinstance(m, Prediction | Label)]
+        erased = join.erased_among(ids)
+        join.load(referral_id for referral_id in ids if referral_id not in erased)
         for message, record in messages:
+            if not isinstance(message, ModelEvent) and message.referral_id in erased:
+                continue
             try:
                 if isinstance(message, Prediction):
                     join.add_prediction(message, record)
                 elif isinstance(message, Label):
                     join.add_label(message, record)
-                else:
+                elif isinstance(message, ModelEvent):
                     events += versions.follow(message)
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))

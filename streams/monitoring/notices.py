@@ -8,8 +8,6 @@ import msgspec
 from schemas import DriftEvent, Onset, time_at
 from streams.monitoring.ids import stable_id
 
-NO_MODEL = "none"  # the version of a warning that comes before any model has answered
-
 
 class Concern(NamedTuple):
     """One check's latest reading. `summary` is None if all is well."""

@@ -33,7 +33,7 @@ class MonitorService:
 
     def __init__(self, broker: Broker, store: RedisStore, rules: MonitorRules) -> None:
         topics = broker.topics
-        self.topics: Sequence[str] = [topics.predictions, topics.labels, topics.models]
+        self.topics: Sequence[str] = topics.for_monitoring
         self._store = store
         self._monitor = Monitor(store, rules, topics, Publisher(broker).publish)
         self._reader = PartitionReader(broker, self.topics)

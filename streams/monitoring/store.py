@@ -31,7 +31,7 @@ class Changes:
     entries: dict[str, Entry] = field(default_factory=dict)
     dequeued: list[Place] = field(default_factory=list)
     enqueued: list[Place] = field(default_factory=list)
-    expired: list[str] = field(default_factory=list)
+    expired: list[str] = field(default_factory=list)  # or erased
     watches: dict[str, bytes] = field(default_factory=dict)
 
 
@@ -91,6 +91,6 @@ class MemoryStore:
             file = self._expiry.add if entry.queued_at is None else self._expiry.discard
             file((entry.expires_at, referral_id))
         for referral_id in changes.expired:
-            entry = decode_entry(self._entries.pop(referral_id))
-            self._expiry.remove((entry.expires_at, referral_id))
+            if stored := self._entries.pop(referral_id, None):
+                self._expiry.discard((decode_entry(stored).expires_at, referral_id))
         return True

@@ -70,6 +70,15 @@ class Versions:
                 version.incidents.pop(event.incident_id, None)
         return not version.retired
 
+    def forget(self, referral_ids: set[str]) -> None:
+        """An open incident names the referral that tipped it."""
+        for version in self._state.versions.values():
+            for incident_id, opening in version.incidents.items():
+                if (event := DriftEvent.decode(opening)).referral_id in referral_ids:
+                    version.incidents[incident_id] = event.model_copy(
+                        update={"referral_id": None}
+                    ).encode()
+
     def follow(self, step: ModelEvent) -> Iterator[DriftEvent]:
         """Close the incidents of a model that is replaced, and reopen those of one that is back."""
         takes_over = step.action in ("promoted", "rolled_back")

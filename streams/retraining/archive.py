@@ -5,18 +5,22 @@ import math
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from classifier.cases import Case, Note
 from schemas import InputError, Label, Referral
-from streams.ordering import revision_to_judge, tie_break
+from streams.ordering import erased_mark, revision_to_judge, tie_break
 from streams.topics import Record
 
 ARCHIVE_FORMAT = 1
+FILE_NAME = "cases.sqlite"
 LOCK_TIMEOUT_SECONDS = 60
 
+_CASE_TABLES = ("revisions", "labels")
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS revisions (
     referral_id TEXT, revised_at REAL, record_offset INTEGER, cancelled INTEGER NOT NULL,
@@ -32,16 +36,27 @@ CREATE TABLE IF NOT EXISTS labels (
     PRIMARY KEY (referral_id, labelled_at, recorded_at, record_offset)
 );
 CREATE INDEX IF NOT EXISTS labels_by_age ON labels (stored_at);
+CREATE TABLE IF NOT EXISTS erased (mark TEXT PRIMARY KEY);
 PRAGMA user_version = {ARCHIVE_FORMAT};
 """
-_REVISIONS_BETWEEN = """
-SELECT referral_id, revised_at, cancelled, received_at, text, attributes FROM revisions
-WHERE referral_id IN (SELECT referral_id FROM revisions WHERE received_at >= ? AND received_at < ?)
-ORDER BY referral_id, revised_at, record_offset
+_REVISIONS_OF = """
+SELECT revised_at, cancelled, received_at, text, attributes FROM revisions WHERE referral_id = ?
+ORDER BY revised_at, record_offset
 """
-_START_OF_LATEST = """
-SELECT min(received_at) FROM
-(SELECT received_at FROM revisions WHERE received_at < ? ORDER BY received_at DESC LIMIT ?)
+_HAS_LABEL = "EXISTS (SELECT 1 FROM labels WHERE referral_id = revisions.referral_id)"
+_LABELLED_BETWEEN = f"""
+SELECT DISTINCT referral_id FROM revisions WHERE received_at >= ? AND received_at < ?
+AND {_HAS_LABEL} ORDER BY received_at DESC LIMIT ?
+"""
+_FIRST_AWAITED = f"""
+SELECT min(received_at) FROM revisions WHERE received_at >= ? AND revised_at > ?
+AND NOT {_HAS_LABEL} AND NOT EXISTS
+(SELECT 1 FROM revisions AS r WHERE r.referral_id = revisions.referral_id AND cancelled)
+"""
+_LATEST_LABEL_TIMES = """
+SELECT (SELECT min(revised_at) FROM revisions WHERE referral_id = labels.referral_id)
+AS predicted_at, recorded_at
+FROM labels WHERE predicted_at IS NOT NULL ORDER BY stored_at DESC LIMIT 5000
 """
 _LABELS_OF = """
 SELECT labelled_at, label FROM labels WHERE referral_id = ?
@@ -61,12 +76,16 @@ class ArchivedCase:
         return self.received_at, tie_break(self.referral_id)
 
 
+def has_archive(home: Path) -> bool:
+    return (home / FILE_NAME).exists()
+
+
 class Archive:
     """Keeps every revision and label, so that the order of their arrival changes nothing."""
 
     def __init__(self, home: Path) -> None:
         home.mkdir(parents=True, exist_ok=True)
-        path = home / "cases.sqlite"
+        path = home / FILE_NAME
         if not path.exists():
             path.touch(mode=0o600)  # SQLite gives its journal the same permissions
         self._db = sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS)
@@ -80,7 +99,12 @@ class Archive:
     def store(self, messages: Iterable[tuple[Referral | Label, Record]], now: float) -> None:
         """Keep messages, each with its record. Storing one again changes nothing."""
         with self._db:
+            self._db.execute("BEGIN IMMEDIATE")  # or an erasure could fall between check and write
             for message, record in messages:
+                if self._value(
+                    "SELECT count(*) FROM erased WHERE mark = ?", erased_mark(message.key)
+                ):
+                    continue
                 if isinstance(message, Referral):
                     self._store_referral(message, record, now)
                 else:
@@ -88,35 +112,75 @@ class Archive:
 
     def forget(self, stored_before: float) -> None:
         with self._db:
-            for table in ("revisions", "labels"):
+            for table in _CASE_TABLES:
                 self._db.execute(f"DELETE FROM {table} WHERE stored_at < ?", [stored_before])
 
-    def cases_since(self, onset: float) -> list[ArchivedCase]:
-        return self._cases(onset, math.inf)
+    def erase(self, referral_ids: Iterable[str]) -> int:
+        """Overwrite them, and turn them away from now on. Return how many were here."""
+        found = 0
+        with self._db:
+            for id_ in referral_ids:
+                self._db.execute("INSERT OR IGNORE INTO erased VALUES (?)", [erased_mark(id_)])
+                deletions = [f"DELETE FROM {table} WHERE referral_id = ?" for table in _CASE_TABLES]
+                found += sum(self._db.execute(each, [id_]).rowcount for each in deletions) > 0
+        if found:  # deleting does not reach the stale copies that page splits leave behind
+            self._db.execute("VACUUM")
+        return found
 
-    def cases_before(self, onset: float, referrals: int) -> list[ArchivedCase]:
-        """The cases among about that many referrals."""
-        start = self._db.execute(_START_OF_LATEST, [onset, referrals]).fetchone()[0]
-        return [] if start is None else self._cases(start, onset)
+    def cases_since(
+        self, onset: float, before: float | None = None, latest: int = -1
+    ) -> list[ArchivedCase]:
+        end = math.inf if before is None else before
+        cases = self._cases(_LABELLED_BETWEEN, onset, end, latest)
+        return [case for case in cases if case.received_at >= onset]  # not merely amended since
 
-    def _cases(self, start: float, end: float) -> list[ArchivedCase]:
-        """The labelled referrals received in that time, each as the clinician saw it."""
-        cases = []
-        rows = self._db.execute(_REVISIONS_BETWEEN, [start, end]).fetchall()
-        for referral_id, group in groupby(rows, key=itemgetter(0)):
-            _, revised, cancelled, received, texts, attributes = zip(*group, strict=True)
-            labels = self._db.execute(_LABELS_OF, [referral_id]).fetchall()
-            if cancelled[-1] or not labels or labels[-1][1] is None:
-                continue
-            live = [row for row, is_cancelled in enumerate(cancelled) if not is_cancelled]
-            first_labelled_at = next(at for at, label in labels if label is not None)
-            by_time = {revised[row]: row for row in live}  # the last of each millisecond
-            row = by_time[revision_to_judge(by_time, first_labelled_at)]
-            received_at = min(received[r] for r in live)
-            if start <= received_at < end and texts[row].strip():
-                note = Note(texts[row], json.loads(attributes[row]))
-                cases.append(ArchivedCase(referral_id, received_at, Case(note, labels[-1][1])))
-        return sorted(cases, key=lambda case: case.place)
+    def cases_before(self, onset: float, latest: int) -> list[ArchivedCase]:
+        return self._cases(_LABELLED_BETWEEN, -math.inf, onset, latest)
+
+    def cases_labelled_since(self, stored_at: float, latest: int) -> list[ArchivedCase]:
+        query = "SELECT referral_id FROM labels GROUP BY 1 HAVING min(stored_at) > ? "
+        return self._cases(query + "ORDER BY min(stored_at) DESC LIMIT ?", stored_at, latest)
+
+    def count_labelled(self, onset: float, before: float | None) -> int:
+        end = math.inf if before is None else before
+        return int(self._value(f"SELECT count(*) FROM ({_LABELLED_BETWEEN})", onset, end, -1))
+
+    def labels_stored_since(self, stored_at: float) -> int:
+        return int(self._value("SELECT count(*) FROM labels WHERE stored_at > ?", stored_at))
+
+    def first_awaited(self, onset: float, recorded_after: float) -> float | None:
+        """When the earliest referral was received that has no label and may still get one."""
+        received_at: float | None = self._value(_FIRST_AWAITED, onset, recorded_after)
+        return received_at
+
+    def latest_label_times(self) -> NDArray[np.float64]:
+        """Two rows: when the referrals were recorded, and when their labels were."""
+        return np.array(self._db.execute(_LATEST_LABEL_TIMES).fetchall(), float).reshape(-1, 2).T
+
+    def _value(self, query: str, *parameters: object) -> Any:
+        return self._db.execute(query, parameters).fetchone()[0]
+
+    def _cases(self, ids_query: str, *parameters: object) -> list[ArchivedCase]:
+        cases = (self._case(id_) for (id_,) in self._db.execute(ids_query, parameters).fetchall())
+        return sorted(filter(None, cases), key=lambda case: case.place)
+
+    def _case(self, referral_id: str) -> ArchivedCase | None:
+        """The note as the clinician saw it, with its latest label."""
+        revisions = self._db.execute(_REVISIONS_OF, [referral_id]).fetchall()
+        labels = self._db.execute(_LABELS_OF, [referral_id]).fetchall()
+        if not revisions or not labels or labels[-1][1] is None:
+            return None
+        revised, cancelled, received, texts, attributes = zip(*revisions, strict=True)
+        if cancelled[-1]:
+            return None
+        live = [row for row, is_cancelled in enumerate(cancelled) if not is_cancelled]
+        first_labelled_at = next(at for at, label in labels if label is not None)
+        by_time = {revised[row]: row for row in live}  # the last of each millisecond
+        row = by_time[revision_to_judge(by_time, first_labelled_at)]
+        if not texts[row].strip():
+            return None
+        case = Case(Note(texts[row], json.loads(attributes[row])), labels[-1][1])
+        return ArchivedCase(referral_id, min(received[row] for row in live), case)
 
     def _store_referral(self, referral: Referral, record: Record, now: float) -> None:
         self._db.execute(

@@ -1,29 +1,27 @@
-"""One try at the current job: fine-tune the live model, and put the result through the gate."""
+"""One try at the current job: make a candidate, and put it through the gate."""
 
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from classifier.cases import Progress
+import numpy as np
+
+from classifier.cases import Case, Progress
+from classifier.overlap import digests_of, seen_by
+from classifier.recalibration import recalibrate
 from classifier.recipe import Recipe
 from classifier.serving import Classifier
-from classifier.training import train
-from schemas import InputError, Scale
+from schemas import InputError, Scale, time_at
+from schemas.events import Origin
 from schemas.scale import fold
 from streams.registry import Registry
+from streams.retraining import schedule
 from streams.retraining.archive import Archive, ArchivedCase
-from streams.retraining.gate import judge_candidate, usual_under_triage
+from streams.retraining.gate import compare, refusal, usual_under_triage
 from streams.retraining.job import Job, JobFile
 from streams.retraining.rules import RetrainingRules
-from streams.retraining.schedule import (
-    GATE_SHARE,
-    MAX_CASES,
-    MIN_GATE_CASES,
-    postpone,
-    record_attempt,
-)
 
 # Fewer than this are typing slips, or a note in the label field, and must not become a class.
 MIN_CASES_OF_NEW_CLASS = 10
@@ -38,62 +36,100 @@ def attempt(
     job = jobs.read().job
     if job is None or job.state != "training":
         return None
-    version = None
+    version, folder = None, registry.home / ".candidate"
     try:
-        version = _train_and_judge(job, registry, rules, progress)
+        version = _Attempt(job, registry, rules).run(folder / "model", progress)
     except InputError as fault:
-        postpone(job, failure=str(fault))
+        schedule.postpone(job, failure=str(fault))
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)  # with whatever a killed attempt left there
     with jobs.changing() as worklist:
-        if worklist.job and worklist.job.incident_id == job.incident_id:  # else a newer took over
+        current = worklist.job
+        if current and (current.id, current.state) == (job.id, "training"):
             worklist.job = job
     return version
 
 
-def _train_and_judge(
-    job: Job, registry: Registry, rules: RetrainingRules, progress: Progress | None
-) -> str | None:
-    if (parent := registry.ledger().current) is None:
-        raise InputError("there is no model to fine-tune")
-    live = Classifier.load(registry.folder(parent), rules.threads)
-    scale = live.manifest.scale
-    with closing(Archive(registry.home)) as archive:
-        cases = archive.cases_since(job.onset)
-        if job.usual_under_triage is None:  # later, the live model may be one of this job's own
-            earlier = archive.cases_before(job.onset, BASELINE_CASES)
-            job.usual_under_triage = usual_under_triage(live, [a.case for a in earlier])
-    job.cases, cases = len(cases), _learnable(cases[-MAX_CASES:], scale)
+class _Attempt:
+    def __init__(self, job: Job, registry: Registry, rules: RetrainingRules) -> None:
+        self._job, self._registry, self._rules = job, registry, rules
+        version = registry.ledger().current
+        self._parent = registry.folder(version) if version else None
+        self._live = Classifier.load(self._parent, rules.threads) if self._parent else None
 
-    alarm = [n for n, case in enumerate(cases, 1) if case.referral_id == job.alarm_referral_id]
-    gate_start = max([round(len(cases) * (1 - GATE_SHARE)), *alarm])
-    if (missing := MIN_GATE_CASES - len(cases[gate_start:])) > 0:
-        job.state, job.cases_needed = "waiting for labels", job.cases + missing
-        return None
+    def run(self, folder: Path, progress: Progress | None) -> str | None:
+        job = self._job
+        learned, unseen = self._divide(self._cases())
+        least = schedule.MIN_FINE_TUNING_CASES
+        if job.step == "recalibrate":
+            least = schedule.MIN_RECALIBRATION_CASES
+        if (missing := max(schedule.MIN_GATE_CASES - len(unseen), least - len(learned))) > 0:
+            job.state, job.cases_needed = "waiting for labels", job.cases + missing
+            return None
 
-    # The site's order is needed only to place a new class, and may be about another model.
-    fits = set(map(fold, scale.classes)) <= set(map(fold, rules.urgency))
-    recipe = Recipe(
-        parent=registry.folder(parent),
-        urgency=rules.urgency if fits else None,
-        threads=rules.threads,
-        hold_out=None,
-    )
-    with TemporaryDirectory(prefix=".candidate-", dir=registry.home) as scratch:
-        folder = Path(scratch) / "model"
-        train([archived.case for archived in cases[:gate_start]], folder, recipe, progress)
-        candidate = Classifier.load(folder, rules.threads)
-        known = candidate.manifest.scale.index_of
-        unseen = [a.case for a in cases[gate_start:] if known(a.case.label) is not None]
-        evidence = judge_candidate(candidate, live, unseen, job.usual_under_triage)
-        version = registry.propose(folder, job.incident_id, evidence, rules.auto_promote)
-    record_attempt(job, passed=evidence.refusal is None)
-    return version
+        self._make([archived.case for archived in learned], folder, progress)
+        evidence, new, old = compare(
+            Classifier.load(folder, self._rules.threads), self._live, unseen
+        )
+        why_not = refusal(new, old, job.usual_under_triage or 0.0, job.refusals_in_a_row)
+        origin = Origin(
+            step=job.step,
+            cases=len(learned),
+            first_received_at=time_at(learned[0].received_at),
+            last_received_at=time_at(learned[-1].received_at),
+        )
+        evidence = evidence.model_copy(update={"refusal": why_not})
+        promote = self._rules.auto_promote
+        version = self._registry.propose(folder, job.incident_id, origin, evidence, promote)
+        schedule.record_attempt(job, passed=why_not is None)
+        return version
+
+    def _cases(self) -> list[ArchivedCase]:
+        """Only those since the onset. The live model's weights carry what came before."""
+        job, live = self._job, self._live
+        with closing(Archive(self._registry.home)) as archive:
+            cases = archive.cases_since(job.onset, job.settled_before, schedule.MAX_CASES)
+            if live and job.usual_under_triage is None:  # later, it may be one of this job's own
+                earlier = archive.cases_before(job.onset, BASELINE_CASES)
+                job.usual_under_triage = usual_under_triage(live, [a.case for a in earlier])
+        return _learnable(cases, live.manifest.scale if live else None)
+
+    def _divide(self, cases: list[ArchivedCase]) -> tuple[list[ArchivedCase], list[Case]]:
+        """The newest go to the gate, but none from before the alarm, which chose them as bad."""
+        gate = max(schedule.MIN_GATE_CASES, round(schedule.GATE_SHARE * len(cases)))
+        alarm = [n for n, case in enumerate(cases, 1) if case.place[1] == self._job.alarm_digest]
+        start = max(len(cases) - gate, *alarm, 0)
+        unseen = [archived.case for archived in cases[start:]]
+        if self._parent and self._job.incident_id is None:  # it may have learned from any of them
+            seen = np.isin(digests_of(unseen), seen_by(self._parent))
+            unseen = [case for case, was_seen in zip(unseen, seen, strict=True) if not was_seen]
+        return cases[:start], unseen
+
+    def _make(self, cases: Sequence[Case], folder: Path, progress: Progress | None) -> None:
+        rules = self._rules
+        if self._parent and self._job.step == "recalibrate":
+            recalibrate(cases, self._parent, folder, rules.threads)
+            return
+        from classifier.training import train  # recalibrating needs no torch
+
+        # The site's order is needed only to place a new class, and may be about another model.
+        classes = self._live.manifest.scale.classes if self._live else ()
+        fits = set(map(fold, classes)) <= set(map(fold, rules.urgency))
+        recipe = Recipe(
+            encoder=rules.encoder,
+            parent=self._parent,
+            urgency=rules.urgency if fits else None,
+            hold_out=None,
+            threads=rules.threads,
+        )
+        train(cases, folder, recipe, progress)
 
 
-def _learnable(cases: Sequence[ArchivedCase], scale: Scale) -> list[ArchivedCase]:
+def _learnable(cases: Sequence[ArchivedCase], scale: Scale | None) -> list[ArchivedCase]:
     uses = Counter(fold(archived.case.label) for archived in cases)
     return [
         archived
         for archived in cases
-        if scale.index_of(archived.case.label) is not None
+        if (scale and scale.index_of(archived.case.label) is not None)
         or uses[fold(archived.case.label)] >= MIN_CASES_OF_NEW_CLASS
     ]

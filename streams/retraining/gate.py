@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from classifier.cases import Case
 from classifier.metrics import log_losses, measure
@@ -13,8 +14,12 @@ from schemas import Scale
 from schemas.events import GateEvidence, Scores
 from streams.retraining.schedule import MIN_GATE_CASES
 
-# Standard errors by which a difference must stand out: one chance in forty of a fluke.
-CLEARLY = 1.96
+# The chance that a live model is replaced by a candidate that is no better, over all the tries
+# that are made against it. The nth gets 1 / (n (n + 1)) of it.
+CHANCE_OF_A_FLUKE = 0.1
+CHANCE_OF_FALSE_HARM = 0.05
+# After a wholesale change even a model that ignores the note beats the stale one.
+CHANCE_OF_FALSE_SKILL = 0.002
 
 
 @dataclass(frozen=True)
@@ -27,17 +32,28 @@ class Trial:
 
     @classmethod
     def of(cls, model: Classifier, cases: Sequence[Case], scale: Scale) -> "Trial":
-        """On the candidate's `scale`, which may have classes that the live model lacks."""
+        """On the candidate's `scale`, whose classes the live model may not all have."""
         answers = model.predict([case.note for case in cases]).probabilities
-        probabilities = np.zeros((len(cases), len(scale.classes)))
-        columns = [scale.classes.index(name) for name in model.manifest.scale.classes]
         # A note that a model cannot answer counts as a blind guess.
-        probabilities[:, columns] = np.nan_to_num(answers, nan=1 / len(columns))
+        answers = np.nan_to_num(answers, nan=1 / answers.shape[1])
+        probabilities = np.zeros((len(cases), len(scale.classes)))
+        for name, column in zip(model.manifest.scale.classes, answers.T, strict=True):
+            if (index := scale.index_of(name)) is not None:
+                probabilities[:, index] = column
         return cls(probabilities, np.array([scale.index_of(c.label) for c in cases], int), scale)
 
     @property
     def losses(self) -> NDArray[np.float64]:
         return log_losses(self.probabilities, self.labels)
+
+    @property
+    def losses_of_guessing(self) -> NDArray[np.float64]:
+        """Of one who knows how often each label occurs among these cases, and nothing else."""
+        return np.asarray(-np.log(np.bincount(self.labels)[self.labels] / len(self.labels)))
+
+    @property
+    def wrong(self) -> NDArray[np.float64]:
+        return np.asarray(self.probabilities.argmax(axis=1) != self.labels, float)
 
     @property
     def under_triaged(self) -> NDArray[np.float64]:
@@ -54,36 +70,39 @@ class Trial:
         )
 
 
-def judge_candidate(
-    candidate: Classifier, live: Classifier, cases: Sequence[Case], usual: float
-) -> GateEvidence:
+def compare(
+    candidate: Classifier, live: Classifier | None, cases: Sequence[Case]
+) -> tuple[GateEvidence, Trial, Trial | None]:
+    """On the cases whose label the candidate knows. On day one there is no live model."""
     scale = candidate.manifest.scale
-    new, old = Trial.of(candidate, cases, scale), Trial.of(live, cases, scale)
-    return GateEvidence(
-        compared_with=live.manifest.version,
+    cases = [case for case in cases if scale.index_of(case.label) is not None]
+    new, old = Trial.of(candidate, cases, scale), Trial.of(live, cases, scale) if live else None
+    evidence = GateEvidence(
+        compared_with=live.manifest.version if live else None,
         cases=len(cases),
         candidate=new.scores,
-        live=old.scores,
-        refusal=refusal(new, old, usual),
+        live=old.scores if old else None,
     )
+    return evidence, new, old
 
 
-def refusal(candidate: Trial, live: Trial, usual: float) -> str | None:
+def refusal(candidate: Trial, live: Trial | None, usual: float, earlier_tries: int) -> str | None:
     """Why the candidate may not go live. `usual` is the under-triage rate before the onset."""
-    if not _clearly_positive(live.losses - candidate.losses):
+    if not _is_positive(candidate.losses_of_guessing - candidate.losses, CHANCE_OF_FALSE_SKILL):
+        return "it is not clearly better than guessing from how common each label is"
+    if live is None:
+        return None
+    chance = CHANCE_OF_A_FLUKE / ((earlier_tries + 1) * (earlier_tries + 2))
+    if not _is_positive(live.losses - candidate.losses, chance):
         return "its probabilities are not clearly better than the live model's"
-    if candidate.scores.accuracy < live.scores.accuracy:
-        return "it is right less often than the live model"
+    if _is_positive(candidate.wrong - live.wrong, CHANCE_OF_FALSE_HARM):
+        return "it is clearly wrong more often than the live model"
     # After a change downwards the stale model over-triages everyone, and so would always win.
     # The standard that it kept before the change is therefore good enough too.
-    under = candidate.under_triaged
-    if _clearly_positive(under - live.under_triaged) and _clearly_positive(under - usual):
-        return "it under-triages more than the live model does now, or did before the change"
+    standards = live.under_triaged, usual
+    if all(_is_positive(candidate.under_triaged - s, CHANCE_OF_FALSE_HARM) for s in standards):
+        return "it under-triages more than the live model does now, and did before the change"
     return None
-
-
-def _clearly_positive(differences: NDArray[np.float64]) -> bool:
-    return bool(differences.mean() > CLEARLY * differences.std(ddof=1) / len(differences) ** 0.5)
 
 
 def usual_under_triage(model: Classifier, before_onset: Sequence[Case]) -> float:
@@ -93,3 +112,12 @@ def usual_under_triage(model: Classifier, before_onset: Sequence[Case]) -> float
     if len(cases) < MIN_GATE_CASES:
         return model.manifest.metrics.under_triage_rate or 0.0
     return float(Trial.of(model, cases, scale).under_triaged.mean())
+
+
+def _is_positive(differences: NDArray[np.float64], chance: float) -> bool:
+    """A one-sided t-test."""
+    cases = len(differences)
+    if cases < 2:
+        return False
+    error = differences.std(ddof=1) / cases**0.5
+    return bool(differences.mean() > stdtrit(cases - 1, 1 - chance) * error)

@@ -13,13 +13,17 @@ from schemas.errors import explain
 
 
 class Job(BaseModel):
-    incident_id: str
+    id: str
+    incident_id: str | None = None  # None for a job that was started by hand
     onset: float
-    alarm_referral_id: str | None
+    alarm_digest: int | None = None  # the tie-break of the referral that raised the alarm
     state: Literal["waiting for labels", "training", "failed", "finished"] = "waiting for labels"
+    step: Literal["recalibrate", "fine-tune"] = "recalibrate"
     cases: int = 0
     cases_needed: int
+    settled_before: float | None = None  # the first referral whose label is still awaited
     refusals_in_a_row: int = 0
+    crashes_in_a_row: int = 0
     usual_under_triage: float | None = None
     failure: str | None = None
 
@@ -27,8 +31,8 @@ class Job(BaseModel):
 class Worklist(BaseModel):
     format: Literal[1] = 1
     job: Job | None = None
-    # However often an incident's event is delivered, it starts one job.
-    incidents_seen: list[str] = []
+    # However often an event is delivered, it is acted on once.
+    events_seen: list[str] = []
 
 
 class JobFile:

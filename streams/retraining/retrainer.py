@@ -1,13 +1,16 @@
-"""Files cases in the archive, opens a job on an incident, and says when to train."""
+"""Files cases in the archive, opens a job on an incident, and says when there is work to do."""
 
 from collections.abc import Sequence
 
-from schemas import DeadLetter, DriftEvent, InputError, Label, Referral
+from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, Referral
+from streams.monitoring.patience import Patience
+from streams.ordering import tie_break
 from streams.registry import Registry
+from streams.retraining import schedule
 from streams.retraining.archive import Archive
-from streams.retraining.job import Job, JobFile
+from streams.retraining.job import Job, JobFile, Worklist
+from streams.retraining.record import Records
 from streams.retraining.rules import RetrainingRules
-from streams.retraining.schedule import FIRST_ATTEMPT_CASES, postpone
 from streams.topics import Record, Topics
 
 
@@ -15,12 +18,12 @@ class Retrainer:
     def __init__(self, registry: Registry, topics: Topics, rules: RetrainingRules) -> None:
         self._registry, self._rules = registry, rules
         self._archive, self._jobs = Archive(registry.home), JobFile(registry.home)
-        self._kinds: dict[str, type[Referral | Label | DriftEvent]] = {
+        self._kinds: dict[str, type[Referral | Label | DriftEvent | Erasure]] = {
             topics.referrals: Referral,
             topics.labels: Label,
             topics.drift: DriftEvent,
+            topics.erasures: Erasure,
         }
-        self._has_news = True
 
     def close(self) -> None:
         self._archive.close()
@@ -35,45 +38,77 @@ class Retrainer:
                 dead_letters.append(record.dead_letter(fault))
                 continue
             if isinstance(message, DriftEvent):
-                self._open_job(message)
+                self._follow(message)
+            elif isinstance(message, Erasure):
+                self._archive.erase([message.referral_id])
             else:
                 cases.append((message, record))
         self._archive.store(cases, now)
-        self._has_news = True
         return dead_letters
 
     def forget_old_cases(self, now: float) -> None:
         self._archive.forget(stored_before=now - self._rules.retention.total_seconds())
 
-    def is_due(self) -> bool:
+    def is_due(self, now: float) -> bool:
         """Whether to call `attempt` now."""
         with self._jobs.changing() as worklist:
             job = worklist.job
-            if job is None or job.state == "finished":
-                return False
-            if self._has_news:
-                job.cases, self._has_news = len(self._archive.cases_since(job.onset)), False
+            if job is None or job.state in ("finished", "training"):
+                return job is not None and job.state == "training"
+            # Overrides come later than confirmations, so the newest labels alone would mislead.
+            job.settled_before = self._archive.first_awaited(job.onset, now - self._label_wait())
+            job.cases = self._archive.count_labelled(job.onset, job.settled_before)
             if job.cases >= job.cases_needed:
                 job.state = "training"
             return job.state == "training"
 
-    def fail(self, why: str) -> None:
-        with self._jobs.changing() as worklist:
-            if worklist.job and worklist.job.state == "training":
-                postpone(worklist.job, failure=why)
+    def has_candidate_to_score(self) -> bool:
+        ledger, records = self._registry.ledger(), Records(self._registry.home)
+        for version in ledger.having("candidate"):
+            labels = self._archive.labels_stored_since(ledger.registration(version).at.timestamp())
+            if records.read(version).is_behind(labels):
+                return True
+        return False
 
-    def _open_job(self, event: DriftEvent) -> None:
-        opens = event.scope == "incident" and event.level == "drift"
-        if not (opens and event.incident_id and event.onset.received_at):
-            return
-        if event.model_version != self._registry.ledger().current:
-            return
+    def note_crash(self, why: str) -> None:
+        """An attempt that was killed starts again, unless that keeps happening."""
         with self._jobs.changing() as worklist:
-            if event.incident_id not in worklist.incidents_seen:
-                worklist.incidents_seen.append(event.incident_id)
-                worklist.job = Job(
-                    incident_id=event.incident_id,
-                    onset=event.onset.received_at.timestamp(),
-                    alarm_referral_id=event.referral_id,
-                    cases_needed=FIRST_ATTEMPT_CASES,
-                )
+            if (job := worklist.job) and job.state == "training":
+                job.crashes_in_a_row += 1
+                if job.crashes_in_a_row >= schedule.MAX_CRASHES_IN_A_ROW:
+                    schedule.postpone(job, failure=why)
+
+    def _label_wait(self) -> float:
+        if self._rules.label_wait is not None:
+            return self._rules.label_wait.total_seconds()
+        patience = Patience()
+        patience.note_labels(*self._archive.latest_label_times())
+        return patience.learned_wait
+
+    def _follow(self, event: DriftEvent) -> None:
+        about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")
+        if about_labels and event.model_version == self._registry.ledger().current:
+            with self._jobs.changing() as worklist:
+                _follow(event, worklist)
+
+
+def _follow(event: DriftEvent, worklist: Worklist) -> None:
+    job, began = worklist.job, event.onset.received_at
+    # A rollback repeats an incident's opening under a new event id.
+    key = event.incident_id if event.level == "drift" else event.event_id
+    if key is None or began is None or key in worklist.events_seen:
+        return
+    worklist.events_seen.append(key)
+    if event.level == "resolved":
+        if job and job.incident_id == event.incident_id:
+            job.state = "finished"
+    elif job and job.state != "finished" and job.incident_id and event.kind == "miscalibrated":
+        job.refusals_in_a_row = 0  # an early candidate was rough; the job keeps its onset
+    else:
+        worklist.job = Job(
+            id=key,
+            incident_id=event.incident_id,
+            onset=began.timestamp(),
+            alarm_digest=tie_break(event.referral_id or ""),
+            cases_needed=schedule.FIRST_ATTEMPT_CASES,
+        )

@@ -4,9 +4,13 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
+from classifier.recipe import DEFAULT_ENCODER
+
 
 class RetrainingRules(BaseModel, frozen=True):
     auto_promote: bool = False
     retention: timedelta = timedelta(days=365)
     urgency: tuple[str, ...] = ()
+    label_wait: timedelta | None = None
+    encoder: str = DEFAULT_ENCODER  # for a first model
     threads: int | None = None

@@ -1,25 +1,36 @@
-"""When a job trains, and when it stops."""
+"""When a job trains, on what, and when it stops."""
+
+import math
 
 from streams.retraining.job import Job
 
-# A quarter goes to the gate, and a fifth of the rest to calibration: 120, 30 and 50.
-FIRST_ATTEMPT_CASES = 200
 GATE_SHARE = 0.25
-MIN_GATE_CASES = 50
-# Growth this fast keeps each attempt's gate cases clear of all that the last one learned from.
-GROWTH = 2
-# More labels have stopped helping, or would make training take too long on a small server.
+MIN_GATE_CASES = 30
+MIN_RECALIBRATION_CASES = 30
+MIN_FINE_TUNING_CASES = 90  # a quarter of them calibrate
+FIRST_ATTEMPT_CASES = MIN_RECALIBRATION_CASES + MIN_GATE_CASES
+FINE_TUNING_CASES = MIN_FINE_TUNING_CASES + MIN_GATE_CASES
+GROWTH = 1.6
+# More labels have stopped helping, or would make training take too long on a small server. On
+# fewer than `CONCLUSIVE_CASES` the gate is too weak for a refusal to show the first.
 MAX_REFUSALS_IN_A_ROW = 3
+CONCLUSIVE_CASES = 2000
 MAX_CASES = 6000
+MAX_CRASHES_IN_A_ROW = 3
 
 
 def record_attempt(job: Job, passed: bool) -> None:
     job.refusals_in_a_row = 0 if passed else job.refusals_in_a_row + 1
+    recalibrated = job.step == "recalibrate"
     postpone(job)
-    if job.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW or job.cases >= MAX_CASES:
+    no_help = job.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW and job.cases >= CONCLUSIVE_CASES
+    if recalibrated:  # fine-tuning need wait only for gate cases of its own
+        job.cases_needed = max(FINE_TUNING_CASES, job.cases + MIN_GATE_CASES * passed)
+    elif no_help or job.cases >= MAX_CASES or job.incident_id is None:
         job.state = "finished"
 
 
 def postpone(job: Job, failure: str | None = None) -> None:
-    job.cases_needed = max(FIRST_ATTEMPT_CASES, GROWTH * job.cases)
+    job.cases_needed = max(FINE_TUNING_CASES, math.ceil(GROWTH * job.cases))
     job.state, job.failure = "failed" if failure else "waiting for labels", failure
+    job.step, job.crashes_in_a_row = "fine-tune", 0

@@ -1,6 +1,5 @@
 """The retraining worker's shell: a kafka-python consumer, and a process that trains."""
 
-import logging
 import subprocess
 import sys
 import time
@@ -22,8 +21,7 @@ from streams.topics import Outgoing, Record
 BATCH_SIZE = 2000
 POLL_MS = 500
 REVIEW_SECONDS = 2.0
-
-log = logging.getLogger(__name__)
+PAUSE_AFTER_A_CRASH_SECONDS = 5.0
 
 
 class RetrainingService:
@@ -31,10 +29,10 @@ class RetrainingService:
         self._topics, self._registry, self._rules = broker.topics, registry, rules
         self._publish = Publisher(broker).publish
         self._consumer = broker.consumer("retrain")
-        self._consumer.subscribe([self._topics.referrals, self._topics.labels, self._topics.drift])
+        self._consumer.subscribe(list(self._topics.for_retraining))
         self._retrainer = Retrainer(registry, self._topics, rules)
         self._training: subprocess.Popen[bytes] | None = None
-        self._reviewed_at = 0.0
+        self._reviewed_at = self._rest_until = 0.0
 
     def work(self) -> None:
         records = outlast_outages(poll, self._consumer, BATCH_SIZE, POLL_MS)
@@ -67,10 +65,11 @@ class RetrainingService:
             if status is None:
                 return
             if status:
-                self._retrainer.fail(f"the training process ended with status {status}")
+                self._retrainer.note_crash(f"the training process ended with status {status}")
             self._training = None
-        if self._retrainer.is_due():
-            log.info("training a candidate")
+            self._rest_until = time.monotonic() + PAUSE_AFTER_A_CRASH_SECONDS * bool(status)
+        due = self._retrainer.is_due(time.time()) or self._retrainer.has_candidate_to_score()
+        if due and time.monotonic() >= self._rest_until:
             # A process of its own gives its memory back, and cannot stall consumption.
             command = [sys.executable, "-P", "-m", "streams.retraining.training_process"]
             arguments = [str(self._registry.home), self._rules.model_dump_json()]

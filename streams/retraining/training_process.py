@@ -1,4 +1,4 @@
-"""One attempt at the current job: `python -m streams.retraining.training_process HOME RULES`."""
+"""The worker's heavy work: `python -m streams.retraining.training_process HOME RULES`."""
 
 import logging
 import os
@@ -11,19 +11,22 @@ from streams.logs import start_logging
 from streams.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.rules import RetrainingRules
+from streams.retraining.shadowing import score_candidates
 
 LOWEST_PRIORITY = 19  # patients' predictions come first
 
 log = logging.getLogger("streams.retraining")
 
 
-def main(home: str, rules: str) -> None:
+def main(home: str, rules_as_json: str) -> None:
     start_logging()
     os.nice(LOWEST_PRIORITY)
     # A worker that was killed may have left its training process running.
     with FileLock(Path(home) / "training.lock"):
-        if version := attempt(Registry(Path(home)), RetrainingRules.model_validate_json(rules)):
+        registry, rules = Registry(Path(home)), RetrainingRules.model_validate_json(rules_as_json)
+        if version := attempt(registry, rules):
             log.info("trained %s; see `triagewatch models show %s`", version, version)
+        score_candidates(registry, rules.threads)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from schemas import InputError, ModelEvent
-from schemas.events import GateEvidence, Scores
+from schemas.events import GateEvidence, Origin, Scores
 from streams.announcer import announce_steps
 from streams.registry import Registry
 
 SCORES = Scores(accuracy=0.5, log_loss=1.0, under_triage=None)
+ORIGIN = Origin(step="fine-tune", cases=90, first_received_at=0, last_received_at=1)
 
 
 def evidence(compared_with, refusal=None):
@@ -43,7 +44,7 @@ def test_rollbacks_walk_back_through_the_models_that_served(registry, another_mo
 def test_a_suspended_model_returns_only_by_a_persons_approval(registry, another_model):
     version = registry.suspend("the lead")
     registry.add(another_model(), "x")
-    registry.propose(another_model(), "incident", evidence(version), promote=True)
+    registry.propose(another_model(), "incident", ORIGIN, evidence(version), promote=True)
     assert registry.ledger().live is None
     registry.approve(version, "the lead")
     assert registry.ledger().live == version
@@ -52,7 +53,9 @@ def test_a_suspended_model_returns_only_by_a_persons_approval(registry, another_
 def test_a_newer_candidate_replaces_one_that_waits_unless_it_is_refused(registry, another_model):
     live = registry.ledger().live
     for refusal in (None, None, "it is worse"):
-        last = registry.propose(another_model(), "incident", evidence(live, refusal), promote=False)
+        last = registry.propose(
+            another_model(), "incident", ORIGIN, evidence(live, refusal), promote=False
+        )
     standings = list(registry.ledger().standings.values())
     assert standings == ["live", "superseded", "candidate", "rejected"]
     with pytest.raises(InputError, match="rejected"):
@@ -90,3 +93,12 @@ def test_each_step_is_announced_once(registry):
         act()
         announce_steps(registry, "models", published.extend)
     assert [ModelEvent.decode(m.value) for m in published] == registry.ledger().steps
+
+
+def test_after_a_rollback_nothing_is_promoted_without_a_person(registry, another_model):
+    first = registry.ledger().live
+    second = registry.propose(another_model(), "incident", ORIGIN, evidence(first), promote=True)
+    assert registry.ledger().live == second
+    registry.roll_back("the lead")
+    registry.propose(another_model(), "incident", ORIGIN, evidence(first), promote=True)
+    assert registry.ledger().live == first

@@ -1,5 +1,6 @@
 import getpass
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,14 +64,21 @@ def list_models(as_json: options.Json = False) -> None:
 def show(version: Version, as_json: options.Json = False) -> None:
     """Show a model, the gate's evidence and its part of the audit log."""
     from classifier.folder import read_manifest
+    from streams.retraining.record import Records
 
     registry = _registry()
     ledger = registry.ledger()
     version = ledger.resolve(version)
     manifest, steps = read_manifest(registry.folder(version)), ledger.steps_of(version)
+    made, record = ledger.registration(version), Records(registry.home).read(version).evidence
     if as_json:
         history = [step.model_dump(mode="json") for step in steps]
-        print(json.dumps(ledger.summary(version) | {"steps": history}))
+        print(
+            json.dumps(
+                ledger.summary(version)
+                | {"record": record and record.model_dump(), "steps": history}
+            )
+        )
         return
     facts = [
         ("Status", ledger.standings[version]),
@@ -79,14 +87,21 @@ def show(version: Version, as_json: options.Json = False) -> None:
         ("Parent", manifest.parent),
         ("Folder", registry.folder(version)),
     ]
+    if origin := made.origin:
+        span = f"{origin.first_received_at:%Y-%m-%d} to {origin.last_received_at:%Y-%m-%d}"
+        facts.append(("Made by", f"{origin.step}, on {origin.cases:,} cases from {span}"))
+        facts.append(("Incident", made.incident_id))
     print_table(("", ""), facts, title=f"Model {version}")
-    if gate := steps[0].evidence:
-        rows = [
-            (name, percent(s.accuracy), f"{s.log_loss:.3f}", percent(s.under_triage))
-            for name, s in ((version, gate.candidate), (gate.compared_with, gate.live))
-        ]
-        title = f"The gate, on {gate.cases:,} cases that neither model had seen"
-        print_table(("model", "accuracy", "log loss", "under-triage"), rows, title)
+    for title, evidence in (("The gate", made.evidence), ("Its record since", record)):
+        if evidence and evidence.cases:
+            both = (version, evidence.candidate), (evidence.compared_with, evidence.live)
+            rows = [
+                (name, percent(s.accuracy), f"{s.log_loss:.3f}", percent(s.under_triage))
+                for name, s in both
+                if s
+            ]
+            heading = f"{title}, on {evidence.cases:,} new cases"
+            print_table(("model", "accuracy", "log loss", "under-triage"), rows, heading)
     log = [(f"{s.at:%Y-%m-%d %H:%M}", s.action.replace("_", " "), s.by, s.reason) for s in steps]
     print_table(("when (UTC)", "step", "by", "reason"), log, title="Audit log")
 
@@ -122,3 +137,18 @@ def rollback(by: By, reason: Reason = None) -> None:
 def suspend(by: By, reason: Reason = None) -> None:
     """Send every referral to manual triage until a model is approved."""
     results.print(f"Model {_registry().suspend(by, reason)} is suspended.")
+
+
+@models.command()
+def retrain(
+    by: By,
+    since: Annotated[
+        datetime | None, Option(help="Use the cases received from this time (UTC) on.")
+    ] = None,
+    reason: Reason = None,
+) -> None:
+    """Have the worker make a candidate from the archive, or the first model if there is none."""
+    from streams.retraining.requests import request_job
+
+    request_job(_registry(), since.replace(tzinfo=UTC).timestamp() if since else None, by, reason)
+    results.print("The job is waiting for `triagewatch run retrain`; `status` shows its progress.")

@@ -34,6 +34,7 @@ def _print(now: "Overview") -> None:
     facts = [
         ("Monitor", now.verdict),
         ("Live model", now.model_version or "none"),
+        ("State", now.state),
         ("It expects to be right on", percent(now.expected_accuracy)),
         ("Awaiting approval", ", ".join(now.candidates) or "none"),
         ("Retraining", _describe_job(now.retraining)),

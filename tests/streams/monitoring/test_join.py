@@ -175,3 +175,18 @@ def test_unmatched_halves_and_marks_expire_and_are_counted(store):
     counts = rig.run(2 * DAY)
     assert (counts.expired, counts.expired_unmatched) == (3, 2)
     assert store.entries(["0", "1", "2"]) == [None] * 3
+
+
+def test_an_erased_referral_is_gone_and_turned_away(store):
+    rig = Rig(store)
+    rig.predict("waiting", received=0)
+    rig.outcomes("a", first=1)
+    rig.run()
+    for referral in ("waiting", "waiting", "unheard of"):
+        rig.send(TOPICS.erasures, {"referral_id": referral})
+    assert (rig.run().judged, rig.run().waiting, rig.run().erased) == (1, 0, 2)
+    for referral in ("waiting", "unheard of"):
+        rig.predict(referral)
+        rig.label(referral, "a")
+    assert rig.run(200 * DAY).judged == 1
+    assert store.entries(["waiting", "unheard of"]) == [None, None]

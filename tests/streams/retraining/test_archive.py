@@ -47,7 +47,7 @@ def test_cases_are_divided_at_the_onset_by_when_they_were_received(archive):
         archive.store([referral(1, "note", id_, received_at=time_at(received))], now=10)
         archive.store([label(2, "x", id_)], now=10)
     assert [case.referral_id for case in archive.cases_since(200)] == ["b", "c"]
-    assert [case.referral_id for case in archive.cases_before(300, referrals=1)] == ["b"]
+    assert [case.referral_id for case in archive.cases_before(300, latest=1)] == ["b"]
 
 
 def test_what_has_passed_its_retention_leaves_the_file(archive, tmp_path):
@@ -67,3 +67,12 @@ def test_an_archive_from_a_newer_release_is_refused(tmp_path):
     ).connection.close()
     with pytest.raises(InputError, match="newer"):
         Archive(tmp_path)
+
+
+def test_an_erased_case_leaves_the_file_and_cannot_be_stored_again(archive, tmp_path):
+    others = [referral(1, "cough " * 20, f"other-{number}") for number in range(500)]
+    case = [referral(1, "zebra-marker", "id-marker"), label(2, "x", "id-marker")]
+    archive.store([*case, *others], now=10)
+    assert archive.erase(["id-marker", "never seen"]) == 1
+    archive.store(case, now=11)
+    assert b"marker" not in (tmp_path / "cases.sqlite").read_bytes()

@@ -18,14 +18,25 @@ def wrong_on(count, by):
 
 
 def test_a_clearly_better_candidate_passes():
-    assert refusal(wrong_on(5, -1), wrong_on(40, -1), usual=0.0) is None
+    assert refusal(wrong_on(5, -1), wrong_on(40, -1), 0.0, 0) is None
 
 
 def test_a_candidate_that_is_better_by_a_case_or_two_is_refused():
-    assert "not clearly better" in refusal(wrong_on(38, -1), wrong_on(40, -1), usual=0.0)
+    assert "not clearly better" in refusal(wrong_on(38, -1), wrong_on(40, -1), 0.0, 0)
 
 
 def test_more_under_triage_is_refused_unless_it_was_usual_before_the_change():
     candidate, over_triages_all = wrong_on(30, +1), answering(np.zeros_like(LABELS))
-    assert "under-triages" in refusal(candidate, over_triages_all, usual=0.02)
-    assert refusal(candidate, over_triages_all, usual=0.15) is None
+    assert "under-triages" in refusal(candidate, over_triages_all, 0.02, 0)
+    assert refusal(candidate, over_triages_all, 0.15, 0) is None
+
+
+def test_each_further_try_needs_more_evidence():
+    candidate, live = wrong_on(35, -1), wrong_on(40, -1)
+    assert refusal(candidate, live, 0.0, earlier_tries=0) is None
+    assert "not clearly better" in refusal(candidate, live, 0.0, earlier_tries=3)
+
+
+def test_a_candidate_that_ignores_the_note_is_refused_however_bad_the_live_model_is():
+    base_rates = Trial(np.tile([0.25, 0.25, 0.5], (len(LABELS), 1)), LABELS, Scale.of("123"))
+    assert "guessing" in refusal(base_rates, answering((LABELS + 1) % 3), 1.0, 0)

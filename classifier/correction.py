@@ -1,15 +1,18 @@
 """Bends a model's probabilities to fit the labels that it has since been given."""
 
-import msgspec
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 TEMPERATURES = (0.8, 1.0, 1.25, 1.6, 2.0, 2.6, 3.5)
 FIT_STEPS = 25
+TRUST_AFTER_A_CHANGE = 5.0
 UNSEEN_CASES = 0.02  # keeps every label possible after every prediction
 
 
-class Correction(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Correction:
     """A temperature, and then for each class the shares of it that are labelled as each class.
 
     The first mends overconfidence. The second follows a policy, such as "all one level up".

@@ -1,0 +1,32 @@
+"""Scores the candidates that await approval, so that their record grows while people decide."""
+
+from contextlib import closing, suppress
+
+from classifier.serving import Classifier
+from schemas import InputError
+from streams.registry import Registry
+from streams.retraining.archive import Archive
+from streams.retraining.gate import compare
+from streams.retraining.record import CandidateRecord, Records
+from streams.retraining.schedule import MAX_CASES
+
+
+def score_candidates(registry: Registry, threads: int | None) -> None:
+    ledger, records = registry.ledger(), Records(registry.home)
+    for version in ledger.having("candidate"):
+        since = ledger.registration(version).at.timestamp()
+        with closing(Archive(registry.home)) as archive:
+            record = CandidateRecord(labels=archive.labels_stored_since(since))
+            if not records.read(version).is_behind(record.labels):
+                continue
+            cases = [a.case for a in archive.cases_labelled_since(since, MAX_CASES)]
+        with suppress(InputError):  # a damaged model has no record, and `approve` says why
+            live = (
+                Classifier.load(registry.folder(ledger.current), threads)
+                if ledger.current
+                else None
+            )
+            record.evidence = compare(
+                Classifier.load(registry.folder(version), threads), live, cases
+            )[0]
+        records.write(version, record)
