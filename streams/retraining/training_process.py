@@ -13,14 +13,14 @@ from streams.retraining.attempt import attempt
 from streams.retraining.rules import RetrainingRules
 from streams.retraining.shadowing import score_candidates
 
-LOWEST_PRIORITY = 19  # patients' predictions come first
+NICENESS = 10  # predictions come first, but a busy server must not starve training altogether
 
 log = logging.getLogger("streams.retraining")
 
 
 def main(home: str, rules_as_json: str) -> None:
     start_logging()
-    os.nice(LOWEST_PRIORITY)
+    os.nice(NICENESS)
     # A worker that was killed may have left its training process running.
     with FileLock(Path(home) / "training.lock"):
         registry, rules = Registry(Path(home)), RetrainingRules.model_validate_json(rules_as_json)

@@ -39,7 +39,9 @@ def test_a_policy_change_leads_to_an_alarm_a_new_model_and_better_predictions(si
     assert BEFORE < incident["position"] <= BEFORE + 100
     assert incident["referral_id"] == ids[incident["position"] - 1]
 
-    candidate = site.wait_for_message("models", action="trained")
+    site.wait_for_message("models", action="trained")
+    site.wait_for(lambda: site.status()["retraining"]["state"] == "waiting for labels")
+    candidate = [step for step in site.read("models") if step["action"] == "trained"][-1]
     assert candidate["incident_id"] == incident["incident_id"]
     status = site.status()
     assert status["model_version"] == first_version

@@ -1,0 +1,114 @@
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import redis
+
+from classifier.cases import Note
+from classifier.recalibration import recalibrate
+from classifier.serving import Classifier
+from tests.models import synthetic_cases
+from triagewatch.synthetic import generate_referrals, revised_policy
+
+
+def send_cases(site, referrals):
+    site.send("referrals", [{"referral_id": r.referral_id, "text": r.text} for r in referrals])
+    site.send(
+        "labels", [{"referral_id": r.referral_id, "label": revised_policy(r)} for r in referrals]
+    )
+
+
+def test_promotion_and_rollback_under_load_lose_nothing_and_mix_no_models(site, model_folder):
+    other = site.folder / "other"
+    second = recalibrate(synthetic_cases(60, 1, revised_policy), model_folder, other).version
+    for folder in (model_folder, other):
+        site.command("models", "add", folder)
+    site.start("inference")
+    site.send("referrals", [{"referral_id": "first", "text": "cough"}])
+    site.predictions(["first"])
+
+    def switch():
+        for command in (("approve", second), ("rollback",)):
+            site.command("models", *command)
+            time.sleep(1)
+
+    texts = []
+    with ThreadPoolExecutor() as pool:
+        switching = pool.submit(switch)
+        while not switching.done():
+            batch = [referral.text for referral in generate_referrals(20, seed=len(texts))]
+            site.send(
+                "referrals",
+                [{"referral_id": n, "text": t} for n, t in enumerate(batch, len(texts))],
+            )
+            texts += batch
+            time.sleep(0.05)
+        switching.result()
+
+    predictions = site.predictions(list(map(str, range(len(texts)))))
+    models = [Classifier.load(folder) for folder in (model_folder, other)]
+    expected = {m.manifest.version: m.predict(list(map(Note, texts))).probabilities for m in models}
+    assert {prediction["model_version"] for prediction in predictions} == expected.keys()
+    for row, prediction in enumerate(predictions):
+        given = list(prediction["probabilities"].values())
+        assert abs(expected[prediction["model_version"]][row] - given).max() < 1e-4
+
+
+def test_a_job_that_is_killed_resumes_and_its_candidate_builds_a_record(site, model_folder):
+    referrals = generate_referrals(240, seed=31)
+    site.command("models", "add", model_folder)
+    send_cases(site, referrals[:200])
+    site.command("models", "retrain", "--by", "the data scientist")
+    worker = site.start("retrain")
+    (training,) = site.wait_for(psutil.Process(worker.pid).children)
+    site.wait_for(lambda: training.nice() > 0)
+    worker.kill()
+    training.kill()
+    assert site.status()["state"] == "training"
+
+    site.start("retrain")
+    version = site.wait_for_message("models", action="trained")["model_version"]
+    assert site.status()["state"] == "awaiting approval"
+    send_cases(site, referrals[200:])
+
+    def cases_on_record():
+        return (json.loads(site.command("models", "show", version, "--json"))["record"] or {}).get(
+            "cases", 0
+        )
+
+    site.wait_for(lambda: 10 <= cases_on_record() <= 40)
+    assert "Its record since" in site.command("models", "show", version)
+
+
+def test_an_erased_case_survives_neither_a_redelivery_nor_a_rebuild(site):
+    database, archive = redis.Redis.from_url(site.redis_url), site.folder / "home" / "cases.sqlite"
+
+    def send(referral_id):
+        answer = {"model_version": "v", "probabilities": {"1": 0.9, "2": 0.1}}
+        site.send("referrals", [{"referral_id": referral_id, "text": f"{referral_id} has a cough"}])
+        site.send("predictions", [{"referral_id": referral_id, **answer}])
+        site.wait_for(
+            lambda: (
+                site.status()["lag_by_service"] == {"inference": None, "monitor": 0, "retrain": 0}
+            )
+        )
+
+    def traces():
+        keys = {name: f"{site.prefix}:{name}" for name in ("state", "entries", "queue", "expiry")}
+        held = [database.hgetall(keys["state"]), database.hgetall(keys["entries"])]
+        held += [database.zrange(keys[name], 0, -1) for name in ("queue", "expiry")]
+        return "zebra" in str(held), b"zebra" in archive.read_bytes()
+
+    for role in ("monitor", "retrain"):
+        site.start(role)
+    send("zebra")
+    assert traces() == (True, True)
+    assert "90 days" in site.command("erase", "zebra")
+    assert traces() == (False, False)
+
+    send("zebra")
+    database.delete(*database.keys(f"{site.prefix}:*"))
+    site.wait_for(lambda: site.status()["counts"]["erased"])
+    send("another")
+    assert traces() == (False, False)

@@ -1,0 +1,167 @@
+import random
+import time
+
+import pytest
+
+from schemas import DriftEvent, Label, Onset, Referral, time_at
+from streams.registry import Registry
+from streams.retraining.attempt import attempt
+from streams.retraining.job import JobFile
+from streams.retraining.record import Records
+from streams.retraining.requests import request_job
+from streams.retraining.retrainer import Retrainer
+from streams.retraining.rules import RetrainingRules
+from streams.retraining.shadowing import score_candidates
+from streams.topics import Record, Topics
+from tests.models import ENCODER
+from triagewatch.synthetic import URGENCY, generate_referrals, revised_policy
+
+TOPICS = Topics.under("test")
+REFERRALS = generate_referrals(400, seed=21)
+RULES = RetrainingRules(encoder=ENCODER, urgency=tuple(URGENCY), threads=1)
+START = 1.7e9
+
+
+class Clinic:
+    """One referral a second, under the revised policy."""
+
+    def __init__(self, home, model=None):
+        self.registry, self.sent = Registry(home), 0
+        self.live = model and self.registry.add(model, "x")
+        self.retrainer = Retrainer(self.registry, TOPICS, RULES)
+
+    @property
+    def job(self):
+        return JobFile(self.registry.home).read().job
+
+    def consume(self, topic, message):
+        self.retrainer.consume(
+            [Record(topic, 0, 0, START + self.sent, message.encode())], time.time()
+        )
+
+    def see(self, count, label=revised_policy):
+        for each in REFERRALS[self.sent : self.sent + count]:
+            self.consume(TOPICS.referrals, Referral(referral_id=str(self.sent), text=each.text))
+            if label:
+                self.consume(TOPICS.labels, Label(referral_id=str(self.sent), label=label(each)))
+            self.sent += 1
+
+    def alarm(self, **changes):
+        fields = {
+            "event_id": "event",
+            "incident_id": "incident",
+            "raised_at": time_at(START),
+            "scope": "incident",
+            "level": "drift",
+            "kind": "real",
+            "detector": "betting",
+            "model_version": self.live,
+            "referral_id": "9",
+            "position": 10,
+            "onset": Onset(position=1, received_at=time_at(START)),
+            "summary": "",
+        }
+        self.consume(TOPICS.drift, DriftEvent(**fields | changes))
+
+    def work(self):
+        due = self.retrainer.is_due(START + self.sent)
+        version = attempt(self.registry, RULES) if due else None
+        return version and self.registry.ledger().registration(version)
+
+
+@pytest.fixture
+def clinic(tmp_path, model_folder):
+    clinic = Clinic(tmp_path / "home", model_folder)
+    clinic.alarm()
+    yield clinic
+    clinic.retrainer.close()
+
+
+def test_a_job_waits_then_recalibrates_then_fine_tunes(clinic):
+    clinic.see(40)
+    assert clinic.work() is None
+    assert (clinic.job.state, clinic.job.cases, clinic.job.cases_needed) == (
+        "waiting for labels",
+        40,
+        60,
+    )
+    clinic.see(80)
+    cheap = clinic.work()
+    assert (cheap.origin.step, cheap.origin.cases, cheap.evidence.refusal) == (
+        "recalibrate",
+        90,
+        None,
+    )
+    clinic.alarm(event_id="again")
+    clinic.see(120)
+    full = clinic.work()
+    assert (full.origin.step, full.parent, full.incident_id) == (
+        "fine-tune",
+        clinic.live,
+        "incident",
+    )
+    assert list(clinic.registry.ledger().standings.values()) == ["live", "superseded", "candidate"]
+
+
+def test_a_waiting_candidates_record_grows(clinic):
+    clinic.see(120)
+    version = clinic.work().model_version
+    clinic.see(50)
+    assert clinic.retrainer.has_candidate_to_score()
+    score_candidates(clinic.registry, threads=1)
+    record = Records(clinic.registry.home).read(version).evidence
+    assert record.cases == 50
+    assert record.candidate.accuracy > record.live.accuracy + 0.3
+    assert not clinic.retrainer.has_candidate_to_score()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_candidates_from_shuffled_labels_are_refused(clinic, seed):
+    labels = iter(random.Random(seed).sample(list(map(revised_policy, REFERRALS)), len(REFERRALS)))
+    for count in (60, 100):
+        clinic.see(count, lambda _: next(labels))
+        assert clinic.work().evidence.refusal
+    assert clinic.registry.ledger().having("candidate") == []
+
+
+def test_labels_behind_one_that_is_still_awaited_are_not_used_yet(clinic):
+    clinic.see(20)
+    clinic.see(1, label=None)
+    clinic.see(100)
+    assert (clinic.work(), clinic.job.cases) == (None, 20)
+    assert clinic.retrainer.is_due(START + 2 * 3600)
+
+
+def test_a_job_ends_when_the_change_is_undone_and_is_not_started_again(clinic):
+    clinic.alarm(event_id="over", level="resolved")
+    clinic.alarm()
+    assert clinic.job.state == "finished"
+
+
+def test_a_rough_candidate_does_not_cost_the_job_its_onset_but_a_new_change_does(clinic):
+    later = Onset(position=50, received_at=time_at(START + 50))
+    clinic.alarm(incident_id="rough", kind="miscalibrated", onset=later)
+    assert clinic.job.onset == START
+    clinic.alarm(incident_id="of another model", model_version="other", onset=later)
+    assert clinic.job.onset == START
+    clinic.alarm(incident_id="new", onset=later)
+    assert clinic.job.onset == START + 50
+
+
+def test_a_job_that_keeps_crashing_says_why(clinic):
+    clinic.see(60)
+    for _ in range(3):
+        assert clinic.retrainer.is_due(START + 60)
+        clinic.retrainer.note_crash("out of memory")
+    assert (clinic.job.state, clinic.job.failure) == ("failed", "out of memory")
+
+
+def test_on_day_one_a_request_trains_the_first_model(tmp_path):
+    clinic = Clinic(tmp_path)
+    clinic.see(400)
+    request_job(clinic.registry, None, "the data scientist", None)
+    first = clinic.work()
+    assert (first.parent, first.evidence.live, first.evidence.refusal) == (None, None, None)
+    assert (clinic.registry.ledger().live, clinic.job.state) == (None, "finished")
+    assert clinic.registry.ledger().steps[0].by == "the data scientist"
+    clinic.retrainer.close()
