@@ -64,6 +64,8 @@ class Broker:
         with closing(KafkaAdminClient(**self.client_options)) as admin:
             for topic in set(topics) - set(admin.list_topics()):
                 layout = {"num_partitions": PARTITIONS if topic in busy else 1, "configs": configs}
+                if topic == topics.erasures:  # Redis must be told again whenever it is rebuilt
+                    layout["configs"] = {"retention.ms": "-1"}
                 with suppress(TopicAlreadyExistsError):  # another service is starting too
                     admin.create_topics({topic: layout})
             admin.wait_for_topics(list(topics))

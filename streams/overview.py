@@ -77,11 +77,13 @@ def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
 
 def _state_of(ledger: Ledger, job: Job | None) -> str:
     """What most needs a person's attention comes first."""
+    if ledger.current and not ledger.live:
+        return "suspended"
     if ledger.having("candidate"):
         return "awaiting approval"
     if job and job.state != "finished":
         return job.state
-    return "watching" if ledger.live else "suspended" if ledger.current else "no model"
+    return "watching" if ledger.live else "no model"
 
 
 def _lags(broker: Broker, state: State) -> dict[str, int | None]:

@@ -77,7 +77,8 @@ class Ledger:
         self.steps.append(step)
         version = step.model_version
         if step.action in ("added", "trained"):
-            self.standings[version] = "candidate"
+            refused = step.evidence and step.evidence.refusal  # even if the next line was lost
+            self.standings[version] = "rejected" if refused else "candidate"
         elif step.action in ("rejected", "superseded", "suspended"):
             self.standings[version] = step.action
         elif step.action in ("promoted", "rolled_back"):

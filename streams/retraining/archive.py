@@ -49,9 +49,12 @@ SELECT DISTINCT referral_id FROM revisions WHERE received_at >= ? AND received_a
 AND {_HAS_LABEL} ORDER BY received_at DESC LIMIT ?
 """
 _FIRST_AWAITED = f"""
-SELECT min(received_at) FROM revisions WHERE received_at >= ? AND revised_at > ?
-AND NOT {_HAS_LABEL} AND NOT EXISTS
-(SELECT 1 FROM revisions AS r WHERE r.referral_id = revisions.referral_id AND cancelled)
+SELECT min(received) FROM (
+    SELECT min(received_at) AS received FROM revisions
+    WHERE referral_id IN (SELECT referral_id FROM revisions WHERE received_at >= ?1)
+    AND NOT {_HAS_LABEL} GROUP BY referral_id
+    HAVING received >= ?1 AND min(min(revised_at, stored_at)) > ?2 AND NOT max(cancelled)
+)
 """
 _LATEST_LABEL_TIMES = """
 SELECT (SELECT min(revised_at) FROM revisions WHERE referral_id = labels.referral_id)
@@ -123,8 +126,7 @@ class Archive:
                 self._db.execute("INSERT OR IGNORE INTO erased VALUES (?)", [erased_mark(id_)])
                 deletions = [f"DELETE FROM {table} WHERE referral_id = ?" for table in _CASE_TABLES]
                 found += sum(self._db.execute(each, [id_]).rowcount for each in deletions) > 0
-        if found:  # deleting does not reach the stale copies that page splits leave behind
-            self._db.execute("VACUUM")
+        self._db.execute("VACUUM")  # deleting misses the stale copies that page splits leave
         return found
 
     def cases_since(

@@ -1,5 +1,6 @@
 """One try at the current job: make a candidate, and put it through the gate."""
 
+import math
 import shutil
 from collections import Counter
 from collections.abc import Sequence
@@ -44,8 +45,7 @@ def attempt(
     finally:
         shutil.rmtree(folder, ignore_errors=True)  # with whatever a killed attempt left there
     with jobs.changing() as worklist:
-        current = worklist.job
-        if current and (current.id, current.state) == (job.id, "training"):
+        if worklist.is_training(job):
             worklist.job = job
     return version
 
@@ -53,7 +53,10 @@ def attempt(
 class _Attempt:
     def __init__(self, job: Job, registry: Registry, rules: RetrainingRules) -> None:
         self._job, self._registry, self._rules = job, registry, rules
-        version = registry.ledger().current
+        ledger = registry.ledger()
+        version = ledger.current
+        origin = ledger.registration(version).origin if version else None
+        self._live_learned_until = origin.last_received_at.timestamp() if origin else -math.inf
         self._parent = registry.folder(version) if version else None
         self._live = Classifier.load(self._parent, rules.threads) if self._parent else None
 
@@ -79,8 +82,11 @@ class _Attempt:
             last_received_at=time_at(learned[-1].received_at),
         )
         evidence = evidence.model_copy(update={"refusal": why_not})
-        promote = self._rules.auto_promote
-        version = self._registry.propose(folder, job.incident_id, origin, evidence, promote)
+        with JobFile(self._registry.home).changing() as worklist:
+            if not worklist.is_training(job):  # the change was undone, or another has come
+                return None
+            promote = self._rules.auto_promote
+            version = self._registry.propose(folder, job.incident_id, origin, evidence, promote)
         schedule.record_attempt(job, passed=why_not is None)
         return version
 
@@ -98,9 +104,11 @@ class _Attempt:
         """The newest go to the gate, but none from before the alarm, which chose them as bad."""
         gate = max(schedule.MIN_GATE_CASES, round(schedule.GATE_SHARE * len(cases)))
         alarm = [n for n, case in enumerate(cases, 1) if case.place[1] == self._job.alarm_digest]
-        start = max(len(cases) - gate, *alarm, 0)
-        unseen = [archived.case for archived in cases[start:]]
-        if self._parent and self._job.incident_id is None:  # it may have learned from any of them
+        start = max(len(cases) - gate, *alarm, self._job.cases_to_alarm)
+        unseen = [
+            each.case for each in cases[start:] if each.received_at >= self._live_learned_until
+        ]
+        if self._parent and self._job.incident_id is None:  # a model from a file may know them
             seen = np.isin(digests_of(unseen), seen_by(self._parent))
             unseen = [case for case, was_seen in zip(unseen, seen, strict=True) if not was_seen]
         return cases[:start], unseen

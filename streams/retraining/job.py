@@ -17,6 +17,7 @@ class Job(BaseModel):
     incident_id: str | None = None  # None for a job that was started by hand
     onset: float
     alarm_digest: int | None = None  # the tie-break of the referral that raised the alarm
+    cases_to_alarm: int = 0  # for when that referral is not among the cases
     state: Literal["waiting for labels", "training", "failed", "finished"] = "waiting for labels"
     step: Literal["recalibrate", "fine-tune"] = "recalibrate"
     cases: int = 0
@@ -33,6 +34,9 @@ class Worklist(BaseModel):
     job: Job | None = None
     # However often an event is delivered, it is acted on once.
     events_seen: list[str] = []
+
+    def is_training(self, job: Job) -> bool:
+        return self.job is not None and (self.job.id, self.job.state) == (job.id, "training")
 
 
 class JobFile:

@@ -30,7 +30,7 @@ class Retrainer:
 
     def consume(self, records: Sequence[Record], now: float) -> list[DeadLetter]:
         """Safe to repeat."""
-        cases, dead_letters = [], []
+        cases, erased, dead_letters = [], [], []
         for record in records:
             try:
                 message = self._kinds[record.topic].decode(record.value)
@@ -40,9 +40,11 @@ class Retrainer:
             if isinstance(message, DriftEvent):
                 self._follow(message)
             elif isinstance(message, Erasure):
-                self._archive.erase([message.referral_id])
+                erased.append(message.referral_id)
             else:
                 cases.append((message, record))
+        if erased:
+            self._archive.erase(erased)
         self._archive.store(cases, now)
         return dead_letters
 
@@ -110,5 +112,6 @@ def _follow(event: DriftEvent, worklist: Worklist) -> None:
             incident_id=event.incident_id,
             onset=began.timestamp(),
             alarm_digest=tie_break(event.referral_id or ""),
+            cases_to_alarm=event.position - event.onset.position + 1,
             cases_needed=schedule.FIRST_ATTEMPT_CASES,
         )

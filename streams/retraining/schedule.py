@@ -17,6 +17,7 @@ MAX_REFUSALS_IN_A_ROW = 3
 CONCLUSIVE_CASES = 2000
 MAX_CASES = 6000
 MAX_CRASHES_IN_A_ROW = 3
+CASES_AFTER_A_FAILURE = 100
 
 
 def record_attempt(job: Job, passed: bool) -> None:
@@ -31,6 +32,7 @@ def record_attempt(job: Job, passed: bool) -> None:
 
 
 def postpone(job: Job, failure: str | None = None) -> None:
-    job.cases_needed = max(FINE_TUNING_CASES, math.ceil(GROWTH * job.cases))
+    needed = job.cases + CASES_AFTER_A_FAILURE if failure else math.ceil(GROWTH * job.cases)
+    job.cases_needed = max(FINE_TUNING_CASES, needed)
     job.state, job.failure = "failed" if failure else "waiting for labels", failure
     job.step, job.crashes_in_a_row = "fine-tune", 0

@@ -165,3 +165,13 @@ def test_on_day_one_a_request_trains_the_first_model(tmp_path):
     assert (clinic.registry.ledger().live, clinic.job.state) == (None, "finished")
     assert clinic.registry.ledger().steps[0].by == "the data scientist"
     clinic.retrainer.close()
+
+
+def test_a_job_that_ends_while_it_trains_registers_nothing(clinic):
+    clinic.see(60)
+    clinic.work()
+    clinic.see(100)
+    assert clinic.retrainer.is_due(START + clinic.sent)
+    steps = clinic.registry.ledger().steps
+    attempt(clinic.registry, RULES, lambda *_: clinic.alarm(event_id="over", level="resolved"))
+    assert (clinic.registry.ledger().steps, clinic.job.state) == (steps, "finished")
