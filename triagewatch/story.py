@@ -31,7 +31,7 @@ from triagewatch.tables import open_csv, read_table
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PAST_REFERRALS, BEFORE_CHANGE, AFTER_CHANGE = 1200, 600, 1400
-REFERRALS_A_ROW = 200
+REFERRALS_A_ROW = 100
 FIRST_DAY = datetime(2025, 3, 3, tzinfo=UTC)
 BETWEEN_REFERRALS = timedelta(minutes=40)
 LONGEST_LABEL_DELAY = timedelta(hours=12)

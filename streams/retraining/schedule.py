@@ -25,8 +25,8 @@ def record_attempt(job: Job, passed: bool) -> None:
     recalibrated = job.step == "recalibrate"
     postpone(job)
     no_help = job.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW and job.cases >= CONCLUSIVE_CASES
-    if recalibrated:  # fine-tuning need wait only for gate cases of its own
-        job.cases_needed = max(FINE_TUNING_CASES, job.cases + MIN_GATE_CASES * passed)
+    if recalibrated:  # it learned nothing from the gate's cases, so they can serve again
+        job.cases_needed = FINE_TUNING_CASES
     elif no_help or job.cases >= MAX_CASES or job.incident_id is None:
         job.state = "finished"
 

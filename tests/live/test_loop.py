@@ -39,9 +39,11 @@ def test_a_policy_change_leads_to_an_alarm_a_new_model_and_better_predictions(si
     assert BEFORE < incident["position"] <= BEFORE + 100
     assert incident["referral_id"] == ids[incident["position"] - 1]
 
-    site.wait_for_message("models", action="trained")
-    site.wait_for(lambda: site.status()["retraining"]["state"] == "waiting for labels")
-    candidate = [step for step in site.read("models") if step["action"] == "trained"][-1]
+    def fine_tuned():
+        steps = [step for step in site.read("models") if step["action"] == "trained"]
+        return next((step for step in steps if step["origin"]["step"] == "fine-tune"), None)
+
+    candidate = site.wait_for(fine_tuned)
     assert candidate["incident_id"] == incident["incident_id"]
     status = site.status()
     assert status["model_version"] == first_version

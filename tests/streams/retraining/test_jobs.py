@@ -93,7 +93,6 @@ def test_a_job_waits_then_recalibrates_then_fine_tunes(clinic):
         None,
     )
     clinic.alarm(event_id="again")
-    clinic.see(120)
     full = clinic.work()
     assert (full.origin.step, full.parent, full.incident_id) == (
         "fine-tune",
