@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
-from kafka import TopicPartition
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import StaleMetadata
 
 from streams.broker import CONNECT_TIMEOUT_MS, Broker, poll
 from streams.topics import Partition, Stretch
@@ -15,10 +17,18 @@ log = logging.getLogger(__name__)
 
 class PartitionReader:
     def __init__(self, broker: Broker, topics: Sequence[str]) -> None:
-        self._consumer, self._topics = broker.consumer(), topics
+        self._broker, self._topics = broker, topics
+        self._consumer = broker.consumer()
 
     def close(self) -> None:
         self._consumer.close()
+        if "_fetcher" in vars(self):
+            self._fetcher.close()
+
+    @cached_property
+    def _fetcher(self) -> KafkaConsumer:
+        """Apart, because a consumer that is assigned partitions forgets the other topics."""
+        return self._broker.consumer()
 
     def beginnings(self) -> dict[Partition, int]:
         return self._offsets(self._consumer.beginning_offsets)
@@ -28,13 +38,13 @@ class PartitionReader:
 
     def read(self, starts: Mapping[Partition, int], limit: int) -> list[Stretch]:
         """Read on from each start. A stretch is empty where nothing came in time."""
-        consumer = self._consumer
+        consumer = self._fetcher
         wanted = {TopicPartition(*partition): start for partition, start in starts.items()}
         if consumer.assignment() != wanted.keys():
             consumer.assign(list(wanted))
         firsts = self.beginnings()
         for partition, start in wanted.items():
-            first = firsts[partition]
+            first = firsts.get(partition, start)
             if first > start:
                 log.warning(
                     "Kafka no longer has offsets %d to %d of %s", start, first - 1, partition
@@ -57,5 +67,8 @@ class PartitionReader:
             for topic in self._topics
             for number in self._consumer.partitions_for_topic(topic)
         ]
-        offsets = ask(partitions, CONNECT_TIMEOUT_MS) if partitions else {}
+        try:
+            offsets = ask(partitions, CONNECT_TIMEOUT_MS) if partitions else {}
+        except KeyError:  # how kafka-python reports a partition that it got no answer for
+            raise StaleMetadata from None
         return {Partition(*partition): offset for partition, offset in offsets.items()}

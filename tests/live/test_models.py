@@ -56,9 +56,9 @@ def test_promotion_and_rollback_under_load_lose_nothing_and_mix_no_models(site, 
 
 
 def test_a_job_that_is_killed_resumes_and_its_candidate_builds_a_record(site, model_folder):
-    referrals = generate_referrals(240, seed=31)
+    referrals = generate_referrals(640, seed=31)
     site.command("models", "add", model_folder)
-    send_cases(site, referrals[:200])
+    send_cases(site, referrals[:600])
     site.command("models", "retrain", "--by", "the data scientist")
     worker = site.start("retrain")
     (training,) = site.wait_for(psutil.Process(worker.pid).children)
@@ -70,7 +70,7 @@ def test_a_job_that_is_killed_resumes_and_its_candidate_builds_a_record(site, mo
     site.start("retrain")
     version = site.wait_for_message("models", action="trained")["model_version"]
     assert site.status()["state"] == "awaiting approval"
-    send_cases(site, referrals[200:])
+    send_cases(site, referrals[600:])
 
     def cases_on_record():
         return (json.loads(site.command("models", "show", version, "--json"))["record"] or {}).get(
