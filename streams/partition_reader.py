@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import StaleMetadata
@@ -19,16 +18,13 @@ class PartitionReader:
     def __init__(self, broker: Broker, topics: Sequence[str]) -> None:
         self._broker, self._topics = broker, topics
         self._consumer = broker.consumer()
+        # Apart, because a consumer that is assigned partitions forgets the other topics.
+        self._fetcher: KafkaConsumer | None = None
 
     def close(self) -> None:
         self._consumer.close()
-        if "_fetcher" in vars(self):
+        if self._fetcher is not None:
             self._fetcher.close()
-
-    @cached_property
-    def _fetcher(self) -> KafkaConsumer:
-        """Apart, because a consumer that is assigned partitions forgets the other topics."""
-        return self._broker.consumer()
 
     def beginnings(self) -> dict[Partition, int]:
         return self._offsets(self._consumer.beginning_offsets)
@@ -38,6 +34,8 @@ class PartitionReader:
 
     def read(self, starts: Mapping[Partition, int], limit: int) -> list[Stretch]:
         """Read on from each start. A stretch is empty where nothing came in time."""
+        if self._fetcher is None:
+            self._fetcher = self._broker.consumer()
         consumer = self._fetcher
         wanted = {TopicPartition(*partition): start for partition, start in starts.items()}
         if consumer.assignment() != wanted.keys():

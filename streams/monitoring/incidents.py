@@ -194,8 +194,11 @@ class Incidents:
             return
         layer.learn_change(since)
         if not incidents[-1].warnings:
-            chances, happened, counts = self._old_forecast_on(since)
-            incidents[-1].reversion.size_up(chances[counts], happened[counts])
+            self._size_up_reversion(since)
+
+    def _size_up_reversion(self, outcomes: Outcomes) -> None:
+        chances, happened, counts = self._old_forecast_on(outcomes)
+        self._memory.incidents[-1].reversion.size_up(chances[counts], happened[counts])
 
     def _old_forecast_on(
         self, outcomes: Outcomes
@@ -228,8 +231,7 @@ class Incidents:
         self._restart()
         if finding := doubter.first_drift(old, evidence.labels, evidence.groups):
             incident.reversion = Reversion(finding.override, finding.group)
-            chances, happened, counts = self._old_forecast_on(evidence)
-            incident.reversion.size_up(chances[counts], happened[counts])
+            self._size_up_reversion(evidence)
             return
         incidents.pop()
         self._memory.has_recovered = True

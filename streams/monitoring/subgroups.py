@@ -24,7 +24,11 @@ def number_of(name: str, known: list[str]) -> int:
     return known.index(name) + 1
 
 
+def blind_number(known: Sequence[str]) -> int:
+    """EVERYONE, if no referral has been blind."""
+    return known.index(BLIND) + 1 if BLIND in known else EVERYONE
+
+
 def blind_among(outcomes: Outcomes, known: Sequence[str]) -> NDArray[np.bool_]:
-    if BLIND not in known:
-        return np.zeros(len(outcomes), bool)
-    return outcomes.within(known.index(BLIND) + 1)
+    blind = blind_number(known)
+    return np.zeros(len(outcomes), bool) if blind == EVERYONE else outcomes.within(blind)

@@ -15,7 +15,7 @@ from streams.monitoring.ids import stable_id
 from streams.monitoring.incidents import RECENT_OUTCOMES, Development, IncidentMemory, Incidents
 from streams.monitoring.outcomes import EVERYONE, Outcomes
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.subgroups import BLIND
+from streams.monitoring.subgroups import blind_number
 from streams.monitoring.summaries import figures_of, onset_at, sentence
 
 # Where a model does not say, it is taken to have been calibrated on few cases.
@@ -52,7 +52,7 @@ class Watch:
         self._memory = msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
         cases = model.calibration_cases
         cases = ASSUMED_CALIBRATION_CASES if cases is None else cases
-        blind = model.groups.index(BLIND) + 1 if BLIND in model.groups else EVERYONE
+        blind = blind_number(model.groups)
         self._incidents = Incidents(scale, cases, blind, rules, self._memory.incidents)
         betting = BettingDetector(rules.labels_between_false_alarms, cases, scale.ranks)
         self._detectors: list[Detector] = [betting, CDDM(), HDDMA(), RDDM()]

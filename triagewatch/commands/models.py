@@ -40,7 +40,7 @@ def list_models(as_json: options.Json = False) -> None:
     from triagewatch.event_output import describe_evidence
 
     ledger = _registry().ledger()
-    origins = [step for step in ledger.steps if step.action in ("added", "trained")]
+    origins = list(map(ledger.registration, ledger.standings))
     if as_json:
         for step in origins:
             print(json.dumps(ledger.summary(step.model_version)))
