@@ -11,18 +11,24 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    field_validator,
 )
 
 from schemas.errors import InputError, explain
-from schemas.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_YEAR, MIN_YEAR
+from schemas.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_RECORD_BYTES, MAX_YEAR, MIN_YEAR
 
 SCHEMA_VERSION = 1
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (MIN_YEAR, MAX_YEAR + 1))
 
 
 def _not_bare_digits(time: object) -> object:
-    if isinstance(time, str) and time.strip().replace(".", "").isdigit():
-        raise ValueError("write it as in 2025-03-03T14:30:00Z")  # or 20250303 would be in 1970
+    """Or 20250303 would be in 1970. A JSON number can be Unix seconds or milliseconds from 2001."""
+    if isinstance(time, str):
+        bare = time.strip().lstrip("+-").replace(".", "").isdigit()
+    else:
+        bare = isinstance(time, int | float) and not (1e9 <= time < 1e10 or 1e12 <= time < 1e13)
+    if bare:
+        raise ValueError("write it as in 2025-03-03T14:30:00Z")
     return time
 
 
@@ -52,10 +58,19 @@ class Message(BaseModel):
         frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, hide_input_in_errors=True
     )
 
-    schema_version: int = Field(default=SCHEMA_VERSION, ge=1, le=SCHEMA_VERSION)
+    schema_version: int = Field(default=SCHEMA_VERSION, ge=1)
+
+    @field_validator("schema_version")
+    @classmethod
+    def _is_known(cls, version: int) -> int:
+        if version > SCHEMA_VERSION:
+            raise ValueError(f"it is newer than {SCHEMA_VERSION}; upgrade Triagewatch")
+        return version
 
     @classmethod
     def decode(cls, value: bytes | str) -> Self:
+        if len(value) > MAX_RECORD_BYTES:
+            raise InputError(f"the record is larger than {MAX_RECORD_BYTES:,} bytes")
         try:
             return cls.model_validate_json(value)
         except ValidationError as error:

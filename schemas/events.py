@@ -1,13 +1,15 @@
 """What the services report: drift, steps in a model's life, and records they could not use."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from schemas.base import Identifier, Message, Time
+from schemas.limits import MAX_CLASSES
 
 NO_MODEL = "none"  # the version in an event that comes before any model
 
+Position = Annotated[int, Field(ge=0, lt=2**63)]  # among a model's outcomes; 0 is before the first
 DriftLevel = Literal["warning", "drift", "resolved"]
 DriftKind = Literal["real", "miscalibrated", "virtual", "labels"]
 ModelAction = Literal[
@@ -28,7 +30,7 @@ class Onset(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    position: int
+    position: Position
     received_at: Time | None = None
 
 
@@ -37,7 +39,8 @@ class UnderTriage(BaseModel, frozen=True):
 
     observed: float
     expected: float
-    by_levels: list[int]  # the referrals that were one level out, two levels, and so on
+    # The referrals that were one level out, two levels, and so on.
+    by_levels: list[int] = Field(max_length=MAX_CLASSES, fail_fast=True)
 
 
 class Figures(BaseModel, frozen=True):
@@ -53,8 +56,8 @@ class Figures(BaseModel, frozen=True):
 class DriftEvent(Message):
     """A step in an incident, or one detector's own signal."""
 
-    event_id: str
-    incident_id: str | None = None
+    event_id: Identifier
+    incident_id: Identifier | None = None
     raised_at: Time
     scope: Literal["incident", "signal"]
     level: DriftLevel
@@ -62,7 +65,7 @@ class DriftEvent(Message):
     detector: str
     model_version: Identifier
     referral_id: str | None = None
-    position: int
+    position: Position
     onset: Onset
     group: str | None = None
     figures: Figures | None = None

@@ -1,5 +1,6 @@
 """Sizes past which input is refused. Each is well above what hospitals send."""
 
+MAX_RECORD_BYTES = 4_000_000  # holds the longest text with every character escaped
 MAX_TEXT_LENGTH = 200_000  # characters; a long discharge summary has 20,000
 MAX_ID_LENGTH = 256
 MAX_LABEL_LENGTH = 64  # short, so that a note in the label field is refused
@@ -8,6 +9,7 @@ MAX_MODEL_VERSIONS = 1_000
 MAX_SUBGROUPS = 256  # a model
 MAX_SUBGROUP_ATTRIBUTES = 16
 MAX_ATTRIBUTES = 200
+MAX_ATTRIBUTE_NAME_LENGTH = 256
 MAX_ATTRIBUTE_LENGTH = 1_000
 MIN_YEAR, MAX_YEAR = 1900, 2200
 

@@ -1,5 +1,6 @@
 """The messages about one referral: the referral, our prediction and the clinician's label."""
 
+import math
 from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, StringConstraints, field_validator, model_validator
@@ -7,6 +8,7 @@ from pydantic import Field, StrictBool, StringConstraints, field_validator, mode
 from schemas.base import ClassName, Identifier, Message, Time
 from schemas.limits import (
     MAX_ATTRIBUTE_LENGTH,
+    MAX_ATTRIBUTE_NAME_LENGTH,
     MAX_ATTRIBUTES,
     MAX_CLASSES,
     MAX_LABEL_LENGTH,
@@ -25,6 +27,14 @@ Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
 class _AboutReferral(Message):
     referral_id: Identifier
 
+    @field_validator("referral_id")
+    @classmethod
+    def _is_not_missing(cls, referral_id: str) -> str:
+        # pandas writes a missing id as NaN, and all such referrals would amend one another.
+        if referral_id in ("NaN", "inf", "-inf"):
+            raise ValueError("NaN and infinity are not ids")
+        return referral_id
+
     @property
     def key(self) -> str:
         return self.referral_id
@@ -40,10 +50,12 @@ class Referral(_AboutReferral):
 
     @field_validator("attributes", mode="before")
     @classmethod
-    def _is_flat(cls, attributes: object) -> object:
-        values = attributes.values() if isinstance(attributes, dict) else ()
-        if any(isinstance(value, dict | list) for value in values):
-            raise ValueError("they must be flat, with no lists or objects")
+    def _is_flat_and_briefly_named(cls, attributes: object) -> object:
+        for name, value in attributes.items() if isinstance(attributes, dict) else ():
+            if isinstance(value, dict | list):
+                raise ValueError("they must be flat, with no lists or objects")
+            if len(name) > MAX_ATTRIBUTE_NAME_LENGTH:
+                raise ValueError(f"a name is longer than {MAX_ATTRIBUTE_NAME_LENGTH} characters")
         return attributes
 
     @model_validator(mode="after")
@@ -66,7 +78,9 @@ class Prediction(_AboutReferral):
     received_at: Time | None = None
     revised_at: Time | None = None
     referral_offset: int | None = Field(default=None, ge=0, lt=2**63)
-    urgency: tuple[ClassName, ...] | None = Field(default=None, max_length=MAX_CLASSES)
+    urgency: tuple[ClassName, ...] | None = Field(
+        default=None, max_length=MAX_CLASSES, fail_fast=True
+    )
     calibration_cases: int | None = Field(default=None, ge=0, lt=2**31)
     groups: dict[ClassName, Attribute | None] | None = Field(
         default=None, max_length=MAX_SUBGROUP_ATTRIBUTES
@@ -93,6 +107,14 @@ class Label(_AboutReferral):
 
     label: str | None = Field(max_length=MAX_LABEL_LENGTH, repr=False)
     labelled_at: Time | None = None
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _is_finite(cls, label: object) -> object:
+        # As the text "NaN", a missing label would overrule a real one.
+        if isinstance(label, float) and not math.isfinite(label):
+            raise ValueError("NaN and infinity are not labels; send null to withdraw a label")
+        return label
 
     @field_validator("label")
     @classmethod

@@ -62,6 +62,24 @@ def test_renaming_the_classes_changes_no_result(trained):
     )
 
 
+def test_probabilities_keep_their_names_when_a_parents_classes_are_not_sorted(
+    trained, model, model_folder, tmp_path
+):
+    # A child lists a new class after its parent's, so this one's order is not the alphabet's.
+    names = {"urgent": "urgent", "routine": "acute", "soon": "soon"}
+    urgency = ("urgent", "soon", "routine", "acute")
+    cases, notes = relabelled(CASES, names), [case.note for case in UNSEEN]
+    trained(cases, parent=model_folder, urgency=urgency)
+    parent = (tmp_path / "model").rename(tmp_path / "parent")
+    child = trained(cases[::-1], parent=parent)
+    classes = child.manifest.scale.classes
+    assert classes == (*model.manifest.scale.classes, "acute")
+    said = [classes[row.argmax()] for row in child.predict(notes).probabilities]
+    for label, name in names.items():
+        answers = [each for each, case in zip(said, UNSEEN, strict=True) if case.label == label]
+        assert max(classes, key=answers.count) == name
+
+
 def test_sixty_cases_with_a_class_of_one_and_empty_notes_give_a_model(trained):
     odd = [Case(Note("cardiac arrest"), "resuscitate"), Case(Note(" "), "soon")]
     model = trained(CASES[:58] + odd, depth=2)

@@ -1,6 +1,10 @@
+import uuid
 from pathlib import Path
 
 import pytest
+
+from streams.monitoring.redis_store import RedisStore
+from tests.streams.monitoring.rig import TOPICS, Rig
 
 EXPORT = """Referral ID,received_at,Name,Age,text,label
 007,2024-03-01,not for Kafka,81,"fell, hip pain",2
@@ -54,3 +58,20 @@ def test_one_bad_row_stops_every_row(triagewatch):
     assert (status, out) == (2, "")
     assert "row 3: label" in err
     assert "zebra" not in err
+
+
+def test_classes_that_look_alike_stay_distinct_from_a_file_to_redis(triagewatch, redis_url):
+    classes = ["0101", "101", "NA", "None", "cardiology"]
+    header = "referral_id,label," + ",".join(f"p_{name}" for name in classes)
+    rows = [f"{number},{name},0.1,0.6,0.1,0.1,0.1" for number, name in enumerate(classes)]
+    Path("log.csv").write_text("\n".join([header, *rows]))
+    rig = Rig(RedisStore(redis_url, uuid.uuid4().hex))
+    for kind in ("predictions", "labels"):
+        messages = triagewatch("send", kind, "log.csv", "--dry-run").json
+        for message in messages:
+            rig.send(getattr(TOPICS, kind), message)
+    assert [label["label"] for label in messages] == classes
+    counts = rig.run()
+    assert (counts.judged, counts.errors, counts.unknown_labels) == (5, 4, 0)
+    (version,) = rig.store.state().versions.values()
+    assert list(version.classes) == classes

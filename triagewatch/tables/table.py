@@ -122,10 +122,10 @@ class Table:
         return [{name: cells[row] for name, cells in values.items()} for row in range(len(self))]
 
     def _trimmed(self, column: str) -> pl.Series:
-        place = self.header.place(column)
-        cells = self.frame.to_series(place).str.strip_chars(_PADDING)
+        # It stays named by its place: Polars would take a name such as ^a$ for a pattern.
+        cells = self.frame.to_series(self.header.place(column)).str.strip_chars(_PADDING)
         empty = cells == ""
-        return (cells.set(empty, None) if empty.any() else cells).alias(self.header.names[place])
+        return cells.set(empty, None) if empty.any() else cells
 
     @contextmanager
     def _locating(self, column: str) -> Iterator[None]:

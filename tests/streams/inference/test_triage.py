@@ -66,3 +66,13 @@ def test_the_stated_share_of_referrals_is_blind(registry, share):
         10_000 * share, rel=0.1
     )
     assert answer(Triage(registry, rules)).blind == rules.is_blind("1")
+
+
+def test_a_long_referral_is_marked_as_cut_and_the_short_one_beside_it_is_not(registry):
+    values = [
+        json.dumps({"referral_id": words, "text": "knee pain " * (words // 2)}).encode()
+        for words in (2000, 10)
+    ]
+    records = [Record("referrals", 0, n, 1000.0, value) for n, value in enumerate(values)]
+    predictions, _ = Triage(registry, InferenceRules()).answer(records)
+    assert [(bool(p.predicted), p.text_cut) for p in predictions] == [(True, True), (True, False)]

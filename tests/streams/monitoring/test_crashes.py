@@ -84,6 +84,34 @@ def test_a_monitor_that_wakes_after_it_was_replaced_counts_nothing_twice(store):
     assert len(rig.read(TOPICS.drift)) == 1
 
 
+@pytest.mark.parametrize("failing", [0, 4], ids=["first", "fifth"])
+@pytest.mark.parametrize("written", [False, True], ids=["write lost", "reply lost"])
+def test_all_nine_records_are_processed_when_redis_fails_on_one(store, failing, written):
+    rig, commit = Rig(store), store.commit
+
+    def fail_once(changes):
+        store.commit = commit
+        if written:
+            commit(changes)
+        raise redis.ConnectionError
+
+    for referral in range(9):
+        rig.label(referral, "ab"[referral % 2])
+    rig.run()
+    for referral in range(9):
+        rig.predict(referral)
+        batch = rig.logs[Partition(TOPICS.predictions, 0)][-1:]
+        if referral == failing:
+            store.commit = fail_once
+            with pytest.raises(redis.ConnectionError):  # so the agent tries the batch again
+                rig.deliver(batch)
+        rig.deliver(batch)
+    rig.now += 10
+    rig.deliver([])  # `run` would deliver everything again, and hide a loss
+    counts = store.state().counts
+    assert (counts.predictions, counts.judged, counts.errors) == (9, 9, 4)
+
+
 def test_a_recreated_topic_is_read_from_its_start(store):
     rig, labels = Rig(store), Partition(TOPICS.labels, 0)
     rig.outcomes("aaa")

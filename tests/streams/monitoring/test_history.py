@@ -3,9 +3,9 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from schemas import Scale
+from schemas import DriftEvent, Scale
 from streams.monitoring.history import UNLABELLED, Log, ModelLog, judge_log
-from streams.monitoring.rules import MonitorRules
+from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
 from streams.monitoring.watch import Model
 from tests.streams.monitoring.rig import DAY, HOUR, START, TOPICS, Rig
 
@@ -43,6 +43,28 @@ def test_a_log_gives_the_live_monitors_counts_and_events():
     }
     assert findings.late_labels
     assert events
+
+
+def test_history_published_events_and_counts_agree_when_every_detector_fires(store):
+    labels = "aaaaaaaaab" * 20 + "b" * 200
+    log = log_of(np.array(list(map("ab".index, labels))), START - DAY + np.arange(400))
+    history, findings = judge_log(log, MonitorRules(), signals=True)
+
+    rig = Rig(store)
+    for first in range(0, 400, 80):
+        rig.outcomes(labels[first : first + 80], first)
+        counts = rig.run()
+
+    published = rig.read(TOPICS.drift) + rig.read(TOPICS.drift_signals)
+    assert all(map(rig.drifts, DETECTOR_NAMES))
+    assert sorted((e["event_id"], e["position"], e["summary"]) for e in published) == sorted(
+        (e.event_id, e.position, e.summary) for e in history
+    )
+    assert (counts.judged, counts.errors) == (findings.judged, findings.errors) == (400, 220)
+    (still_open,) = store.state().versions["v1"].incidents.values()
+    assert [DriftEvent.decode(still_open).event_id] == [
+        event["event_id"] for event in rig.read(TOPICS.drift)
+    ]
 
 
 def test_without_label_times_unlabelled_rows_are_skipped():

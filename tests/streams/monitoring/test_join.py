@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import msgspec
 import pytest
 
 from schemas import time_at
@@ -129,6 +130,7 @@ def test_classes_that_look_alike_stay_distinct(store):
     rig.outcomes(["101", *others], probabilities={"101": 0.6, **others})
     counts = rig.run()
     assert (counts.judged, counts.errors) == (5, 4)
+    assert store.state().versions["v1"].classes == ("0101", "101", "NA", "None", "cardiology")
 
 
 def test_an_unknown_label_is_one_dead_letter_that_does_not_quote_it(store):
@@ -164,6 +166,23 @@ def test_a_bad_record_is_a_dead_letter_and_the_stream_goes_on(store, bad):
     counts = rig.run()
     assert [letter["offset"] for letter in rig.read(TOPICS.dead_letters)] == [1]
     assert (counts.predictions, counts.judged, counts.dead_letters) == (2, 2, 1)
+
+
+def test_a_nan_is_counted_and_changes_nothing_else(store):
+    rig = Rig(store)
+    rig.outcomes("aab")
+    counts = rig.run()
+    watch, versions = store.watch("v1"), store.state().versions
+    rig.predict(3, probabilities={"a": float("nan"), "b": 0.1})
+    assert rig.run() == msgspec.structs.replace(counts, dead_letters=1)
+    assert (store.watch("v1"), store.state().versions) == (watch, versions)
+    assert store.entries(["3"]) == [None]
+
+    rig.outcomes("a" * 10 + "b" * 60, first=4, probabilities={"a": 1, "b": 0})
+    assert rig.run().judged == 73
+    figures = [event["figures"] for event in rig.read(TOPICS.drift_signals)]
+    assert figures
+    assert all(0 <= each[name] <= 1 for each in figures for name in ("observed", "expected"))
 
 
 def test_unmatched_halves_and_marks_expire_and_are_counted(store):

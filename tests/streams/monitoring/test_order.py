@@ -15,7 +15,7 @@ def test_outcomes_are_judged_by_receipt_whatever_order_they_come_in(store):
         rig.label(referral, "a" if referral < 200 else "b", partition=referral % 2)
         if referral % 50 == 0:
             rig.run()
-    assert (rig.drifts("rddm")[0], rig.drifts("hddm_a")) == (201, [204])
+    assert (rig.drifts("rddm"), rig.drifts("hddm_a")) == ([201], [204])
 
 
 def test_a_fall_in_errors_signals_nothing(store):

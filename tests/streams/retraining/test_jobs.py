@@ -4,6 +4,7 @@ import time
 import pytest
 
 from schemas import DriftEvent, Label, Onset, Referral, time_at
+from streams.monitoring.rules import DETECTOR_NAMES
 from streams.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.job import JobFile
@@ -14,6 +15,7 @@ from streams.retraining.rules import RetrainingRules
 from streams.retraining.shadowing import score_candidates
 from streams.topics import Record, Topics
 from tests.models import ENCODER
+from tests.streams.monitoring.rig import Rig
 from triagewatch.synthetic import URGENCY, generate_referrals, revised_policy
 
 TOPICS = Topics.under("test")
@@ -100,6 +102,23 @@ def test_a_job_waits_then_recalibrates_then_fine_tunes(clinic):
         "incident",
     )
     assert list(clinic.registry.ledger().standings.values()) == ["live", "superseded", "candidate"]
+
+
+def test_one_change_with_all_detectors_on_is_one_incident_and_one_job(tmp_path, model_folder):
+    clinic, rig = Clinic(tmp_path / "home", model_folder), Rig(alarm_detectors=DETECTOR_NAMES)
+    for number in range(1200):
+        said, other = "ab" if number // 10 % 2 else "ba"
+        rig.predict(number, model_version=clinic.live, probabilities={said: 0.9, other: 0.1})
+        rig.label(number, other if number % 10 == 9 or number >= 200 else said)
+    rig.run()
+    events, jobs = rig.read(TOPICS.drift), set()
+    for event in events:
+        clinic.consume(TOPICS.drift, DriftEvent(**event))
+        jobs.add(clinic.job.id)
+    clinic.retrainer.close()
+    assert all(map(rig.drifts, DETECTOR_NAMES))
+    (incident,) = [event["incident_id"] for event in events if event["level"] == "drift"]
+    assert jobs == {incident}
 
 
 def test_a_waiting_candidates_record_grows(clinic):
