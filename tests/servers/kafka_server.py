@@ -47,13 +47,7 @@ class KafkaServer(Server):
 
     def _prepare_command(self) -> list[str]:
         java = [str(programs.java()), *JAVA_OPTIONS, "-cp", str(programs.kafka_jars(VERSION) / "*")]
-        controller_port = free_port()
-        properties = _properties(controller_port) | {
-            "listeners": f"CLIENT://{self.address},CONTROLLER://{LOOPBACK}:{controller_port}",
-            "advertised.listeners": f"CLIENT://{self.address}",
-            "inter.broker.listener.name": "CLIENT",
-            "log.dirs": "data",
-        }
+        properties = self._process_properties()
         config = self.folder / "server.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         if not (self.folder / "data" / "meta.properties").exists():
@@ -67,6 +61,15 @@ class KafkaServer(Server):
                 output = formatting.stdout + formatting.stderr
                 raise ServerError(f"Kafka could not format its log folder:\n{output}")
         return [*java, "kafka.Kafka", str(config)]
+
+    def _process_properties(self) -> dict[str, str]:
+        controller_port = free_port()
+        return _properties(controller_port) | {
+            "listeners": f"CLIENT://{self.address},CONTROLLER://{LOOPBACK}:{controller_port}",
+            "advertised.listeners": f"CLIENT://{self.address}",
+            "inter.broker.listener.name": "CLIENT",
+            "log.dirs": "data",
+        }
 
 
 def _properties(controller_port: int) -> dict[str, str]:

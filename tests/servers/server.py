@@ -23,6 +23,7 @@ class Server(ABC):
     """
 
     name: ClassVar[str]
+    has_image: ClassVar[bool] = True
 
     def __init__(self, folder: Path, port: int | None = None, *, detached: bool = False) -> None:
         self.folder = folder.resolve()
@@ -35,7 +36,7 @@ class Server(ABC):
         """Return once the server answers."""
         require_free(self.port, self.name)
         self.folder.mkdir(parents=True, exist_ok=True)
-        if docker_runs():
+        if self.has_image and docker_runs():
             Container(self.folder).start(self._image(), self.port, detached=self._detached)
         else:
             self._process.start(self._prepare_command(), detached=self._detached)
