@@ -12,6 +12,9 @@ x-service: &service
   environment:
     TRIAGEWATCH_KAFKA: kafka:19092
     TRIAGEWATCH_REDIS: redis://redis:6379/0
+    # For a Prometheus on the same network. The port is not published.
+    TRIAGEWATCH_METRICS_HOST: 0.0.0.0
+    TRIAGEWATCH_METRICS_PORT: 9464
     # These come from the shell or a .env file, when they are set there.
     TRIAGEWATCH_PREFIX:
     TRIAGEWATCH_LABEL_WAIT:

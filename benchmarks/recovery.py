@@ -76,7 +76,7 @@ def papers_loop(lab: Lab, stream: Sequence[Case]) -> np.ndarray:
     model, wrong = lab.first, []
     while rest := stream[len(wrong) :]:
         rows, errors = answers(model, rest)
-        statuses, spans = CDDM().scan(rows, [int(case.label) - 1 for case in rest])
+        statuses, spans, _ = CDDM().scan(rows, [int(case.label) - 1 for case in rest])
         drifts = np.flatnonzero(statuses == Status.DRIFT)
         onset = drifts[0] + 1 - spans[drifts[0]] if len(drifts) else len(rest)
         end = max(drifts[0] + 1, onset + MIN_CASES) if len(drifts) else len(rest)

@@ -12,7 +12,7 @@ from detectors.compiled import compiled
 from detectors.detector import Detector
 from detectors.outcomes import Labels, Rows, checked_outcomes
 from detectors.overrides import TO_CLASS, Table, override_table
-from detectors.status import Spans, Status, Statuses
+from detectors.status import Evidence, Readings, Spans, Status, Statuses
 
 # Four bets that an override's odds have risen by a factor, and four that a share of all cases
 # is now overridden whatever the model says.
@@ -109,12 +109,15 @@ class BettingDetector(Detector):
         super().__init__((threshold, len(ranks or ()), *(ranks or ())), ())
         self._allocate(0, 0)
 
-    def first_drift(self, rows: ArrayLike, labels: ArrayLike, groups: Groups) -> Finding | None:
+    def scan_to_drift(
+        self, rows: ArrayLike, labels: ArrayLike, groups: Groups
+    ) -> tuple[Evidence, Finding | None]:
         """Take outcomes up to the first drift, and leave the rest."""
         rows, labels = checked_outcomes(rows, labels)
-        statuses, spans = np.zeros(len(rows), np.int8), np.zeros(len(rows), np.int64)
-        row = self._run(rows, labels, np.array(groups, np.int16), statuses, spans, True)
-        return None if row < 0 else Finding(row, int(spans[row]), *self._lead.tolist())
+        readings = Readings.blank(len(rows))
+        row = self._run(rows, labels, np.array(groups, np.int16), readings, stop=True)
+        finding = Finding(row, int(readings.spans[row]), *self._lead.tolist()) if row >= 0 else None
+        return readings.evidence, finding
 
     def likeliest_start(self, rows: Rows, labels: Labels, in_a_group: bool) -> float:
         """The outcome at which a misfit began, if the very first is the likeliest.
@@ -134,23 +137,17 @@ class BettingDetector(Detector):
         self._allocate(classes, groups)
         super().restore(snapshot)
 
-    def _advance(self, rows: Rows, labels: Labels, statuses: Statuses, spans: Spans) -> None:
-        self._run(rows, labels, np.zeros((len(rows), 0), np.int16), statuses, spans, False)
+    def _advance(self, rows: Rows, labels: Labels, readings: Readings) -> None:
+        self._run(rows, labels, np.zeros((len(rows), 0), np.int16), readings, stop=False)
 
     def _run(
-        self,
-        rows: Rows,
-        labels: Labels,
-        groups: Groups,
-        statuses: Statuses,
-        spans: Spans,
-        stop: bool,
+        self, rows: Rows, labels: Labels, groups: Groups, readings: Readings, stop: bool
     ) -> int:
         if not len(rows):
             return -1
         self._make_room(rows.shape[1], int(groups.max()) if groups.size else 0)
         state = self._registers, self._wealth, self._timed_wealth, self._lead
-        (floor, odds), outcomes = self.slack, (rows, labels, groups, statuses, spans)
+        (floor, odds), outcomes = self.slack, (rows, labels, groups, *readings)
         arguments = *state, self._table, self._stakes, floor, odds, self.random_group
         rules = self._threshold, stop, *outcomes
         return _kernel(*(arguments + rules))
@@ -206,6 +203,7 @@ def _kernel(
     groups: Groups,
     statuses: Statuses,
     spans: Spans,
+    evidence: Evidence,
 ) -> int:
     """Return the row of the first drift if asked to `stop` there, and otherwise -1."""
     tight, loose, staked = np.empty(len(stakes)), np.empty(len(stakes)), np.empty(len(stakes))
@@ -233,6 +231,8 @@ def _kernel(
             total += held.sum()
 
         statuses[i], spans[i] = Status.STABLE.value, 0
+        if len(evidence) and total > 1:
+            evidence[i] = min(math.log(total) / math.log(threshold), 1.0)
         if total >= WARNING_SHARE * threshold:
             onset = 0.0
             for place in range(count):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from detectors.compiled import compiled
 from detectors.detector import Detector
 from detectors.outcomes import Labels, Rows
-from detectors.status import Spans, Status, Statuses
+from detectors.status import Evidence, Readings, Spans, Status, Statuses
 
 _REGISTERS = np.dtype([("newest", "<i8"), ("stored", "<i8"), ("cusum", "<f8")])
 
@@ -61,9 +61,9 @@ class CDDM(Detector):
         self._drift_bound = 2 * math.log(window / drift_alpha)
         super().__init__((window, warning_alpha, drift_alpha), (self._registers, self._residuals))
 
-    def _advance(self, rows: Rows, labels: Labels, statuses: Statuses, spans: Spans) -> None:
-        bounds = self._warning_bound, self._drift_bound
-        _kernel(self._registers, self._residuals, *bounds, rows, labels, statuses, spans)
+    def _advance(self, rows: Rows, labels: Labels, readings: Readings) -> None:
+        warning, drift = self._warning_bound, self._drift_bound
+        _kernel(self._registers, self._residuals, warning, drift, rows, labels, *readings)
 
 
 @compiled
@@ -76,6 +76,7 @@ def _kernel(
     labels: Labels,
     statuses: Statuses,
     spans: Spans,
+    evidence: Evidence,
 ) -> None:
     state = registers[0]
     window = len(residuals)
@@ -95,14 +96,17 @@ def _kernel(
         state["cusum"] = max(state["cusum"], 0.0) + residual - slope
 
         status, span = Status.STABLE, 0
-        if state["cusum"] >= gate:
-            total = 0.0
+        if state["cusum"] >= gate or len(evidence):
+            total = nearest = 0.0
             for t in range(1, state["stored"] + 1):
                 total += residuals[slot - t + 1]  # A negative index wraps round the ring.
+                nearest = max(nearest, total * abs(total) / (t * drift_bound))
                 if total > 0 and total * total >= t * warning_bound:
                     span = t
                     if total * total >= t * drift_bound:
                         status = Status.DRIFT
+            if len(evidence):
+                evidence[i] = math.sqrt(min(nearest, 1.0))
             if status == Status.DRIFT:
                 state["stored"] = 0
                 state["cusum"] = 0.0

@@ -1,6 +1,8 @@
 """The interface that every detector has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from detectors import snapshots
 from detectors.outcomes import Labels, Rows, checked_outcome, checked_outcomes
-from detectors.status import Readings, Spans, Status, Statuses
+from detectors.status import Readings, Status, Statuses
 
 # Indexing this is several times faster than calling `Status`.
 _STATUSES = tuple(Status)
@@ -31,24 +33,23 @@ class Detector(ABC):
     def __init__(self, settings: tuple[float, ...], state: tuple[NDArray[Any], ...]) -> None:
         self._settings = tuple(float(setting) for setting in settings)
         self._state = state
-        self._latest = Readings(np.zeros(1, np.int8), np.zeros(1, np.int64))
+        self._latest = Readings.blank(1, with_evidence=False)
 
     def update(self, probabilities: ArrayLike, label: int | np.integer) -> Status:
         """Take one outcome and return the status after it."""
         rows, labels = checked_outcome(probabilities, label)
-        statuses, spans = self._latest
-        self._advance(rows, labels, statuses, spans)
-        return _STATUSES[statuses.item()]
+        self._advance(rows, labels, self._latest)
+        return _STATUSES[self._latest.statuses.item()]
 
     def update_many(self, rows: ArrayLike, labels: ArrayLike) -> Statuses:
         """Take one outcome a row, and return the statuses that `update` would have."""
-        return self.scan(rows, labels).statuses
+        return self.scan(rows, labels, with_evidence=False).statuses
 
-    def scan(self, rows: ArrayLike, labels: ArrayLike) -> Readings:
-        """Do as `update_many` does, and also say how far back each signal's onset lies."""
+    def scan(self, rows: ArrayLike, labels: ArrayLike, with_evidence: bool = True) -> Readings:
+        """Do as `update_many` does, and also give each signal's span and the evidence."""
         rows, labels = checked_outcomes(rows, labels)
-        readings = Readings(np.empty(len(rows), np.int8), np.empty(len(rows), np.int64))
-        self._advance(rows, labels, *readings)
+        readings = Readings.blank(len(rows), with_evidence)
+        self._advance(rows, labels, readings)
         return readings
 
     def snapshot(self) -> bytes:
@@ -70,5 +71,16 @@ class Detector(ABC):
             offset += array.nbytes
 
     @abstractmethod
-    def _advance(self, rows: Rows, labels: Labels, statuses: Statuses, spans: Spans) -> None:
+    def _advance(self, rows: Rows, labels: Labels, readings: Readings) -> None:
         """Take checked outcomes, and write every one's status and span."""
+
+
+def snapshot_all(detectors: Iterable[Detector]) -> dict[str, bytes]:
+    return {detector.name: detector.snapshot() for detector in detectors}
+
+
+def restore_all(detectors: Iterable[Detector], snapshots: Mapping[str, bytes]) -> None:
+    """One that is new, or whose settings have changed, starts afresh."""
+    for detector in detectors:
+        with suppress(KeyError, ValueError):
+            detector.restore(snapshots[detector.name])

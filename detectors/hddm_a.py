@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from detectors.compiled import compiled
 from detectors.detector import Detector
 from detectors.outcomes import Labels, Rows
-from detectors.status import Spans, Status, Statuses
+from detectors.status import Evidence, Readings, Spans, Status, Statuses
 
 _REGISTERS = np.dtype(
     [(field, "<i8") for field in ("count", "errors", "prefix_count", "prefix_errors", "warnings")]
@@ -52,9 +52,9 @@ class HDDMA(Detector):
         self._registers = np.zeros(1, _REGISTERS)
         super().__init__((warning_alpha, drift_alpha), (self._registers,))
 
-    def _advance(self, rows: Rows, labels: Labels, statuses: Statuses, spans: Spans) -> None:
+    def _advance(self, rows: Rows, labels: Labels, readings: Readings) -> None:
         warning_alpha, drift_alpha = self._settings
-        _kernel(self._registers, warning_alpha, drift_alpha, rows, labels, statuses, spans)
+        _kernel(self._registers, warning_alpha, drift_alpha, rows, labels, *readings)
 
 
 @compiled
@@ -66,6 +66,7 @@ def _kernel(
     labels: Labels,
     statuses: Statuses,
     spans: Spans,
+    evidence: Evidence,
 ) -> None:
     state = registers[0]
     prefix_log = math.log(1 / drift_alpha)
@@ -86,6 +87,8 @@ def _kernel(
             state["prefix_errors"] = state["errors"]
         else:
             spread = (count - prefix) / (2 * prefix * count)
+            if len(evidence):
+                evidence[i] = min(max(mean - prefix_mean, 0) / math.sqrt(spread * drift_log), 1)
             if mean - prefix_mean >= math.sqrt(spread * drift_log):
                 status = Status.DRIFT
             elif mean - prefix_mean >= math.sqrt(spread * warning_log):

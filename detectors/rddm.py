@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from detectors.compiled import compiled
 from detectors.detector import Detector
 from detectors.outcomes import Labels, Rows
-from detectors.status import Spans, Status, Statuses
+from detectors.status import Evidence, Readings, Spans, Status, Statuses
 
 _REGISTERS = np.dtype(
     [(field, "<i8") for field in ("newest", "stored", "count", "warnings")]
@@ -77,8 +77,8 @@ class RDDM(Detector):
         settings = (warning_level, drift_level, warm_up, warning_limit, rebuild_at, memory)
         super().__init__(settings, (self._registers, self._error_bits))
 
-    def _advance(self, rows: Rows, labels: Labels, statuses: Statuses, spans: Spans) -> None:
-        _kernel(self._registers, self._error_bits, self._settings, rows, labels, statuses, spans)
+    def _advance(self, rows: Rows, labels: Labels, readings: Readings) -> None:
+        _kernel(self._registers, self._error_bits, self._settings, rows, labels, *readings)
 
 
 @compiled
@@ -90,6 +90,7 @@ def _kernel(
     labels: Labels,
     statuses: Statuses,
     spans: Spans,
+    evidence: Evidence,
 ) -> None:
     state = registers[0]
     warning_level, drift_level, warm_up, warning_limit, rebuild_at = settings[:5]
@@ -130,6 +131,9 @@ def _kernel(
         state["warnings"] = spans[i] if status == Status.WARNING else 0
 
         drifted = status == Status.DRIFT
+        if len(evidence) and warm and upper > state["p_min"] + state["s_min"]:
+            rise = (upper - state["p_min"]) / state["s_min"]  # 1 at the lowest point
+            evidence[i] = 1.0 if drifted else (rise - 1) / (drift_level - 1)
         if drifted:
             state["p_min"] = state["s_min"] = math.inf
         if drifted or (warm and status == Status.STABLE and state["count"] >= rebuild_at):

@@ -1,26 +1,26 @@
-"""The Kafka cluster: how to reach it, its topics, and publishing to them."""
+"""The way to Kafka, and the clients that read from it and publish to it."""
 
+import time
 from collections.abc import Iterable
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.admin import ConfigResource, ConfigResourceType
-from kafka.errors import TopicAlreadyExistsError
+from kafka import KafkaConsumer, KafkaProducer
 
-from streams.topics import Outgoing, Record, Topics
+from schemas.limits import MAX_RECORD_BYTES
+from streams.access import KafkaAccess
+from streams.topics import CLOCK_SKEW_SECONDS, Outgoing, Record, Topics
 
-PARTITIONS = 4  # the most inference workers that can share the referrals
 CONNECT_TIMEOUT_MS = 5_000
 PRODUCER_BATCH_BYTES = 256 * 1024
+MAX_BATCH_BYTES = MAX_RECORD_BYTES + PRODUCER_BATCH_BYTES
 
 
 @dataclass(frozen=True)
 class Broker:
     address: str
     prefix: str
+    access: KafkaAccess = field(default_factory=KafkaAccess)
 
     @property
     def topics(self) -> Topics:
@@ -37,6 +37,7 @@ class Broker:
             "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
             "reconnect_backoff_max_ms": CONNECT_TIMEOUT_MS,
             "client_id": "triagewatch",
+            **self.access.client_options,
         }
 
     def group(self, role: str) -> str:
@@ -56,38 +57,13 @@ class Broker:
             session_timeout_ms=10_000,
         )
 
-    def create_topics(self, retention: timedelta) -> None:
-        """Create those that are missing. They keep records for as long as the join does."""
-        topics = self.topics
-        busy = (topics.referrals, topics.predictions, topics.labels)
-        configs = {"retention.ms": str(retention // timedelta(milliseconds=1))}
-        with closing(KafkaAdminClient(**self.client_options)) as admin:
-            for topic in set(topics) - set(admin.list_topics()):
-                layout = {"num_partitions": PARTITIONS if topic in busy else 1, "configs": configs}
-                if topic == topics.erasures:  # Redis must be told again whenever it is rebuilt
-                    layout["configs"] = {"retention.ms": "-1"}
-                with suppress(TopicAlreadyExistsError):  # another service is starting too
-                    admin.create_topics({topic: layout})
-            admin.wait_for_topics(list(topics))
-
-    def retentions(self, topics: Iterable[str]) -> dict[str, timedelta | None]:
-        """None for a topic that keeps its records for ever."""
-        wanted = [ConfigResource(ConfigResourceType.TOPIC, t, ["retention.ms"]) for t in topics]
-        with closing(KafkaAdminClient(**self.client_options)) as admin:
-            described = admin.describe_configs(wanted, config_filter="all")["topic"]
-        kept = {
-            topic: int(configs["retention.ms"]["value"]) for topic, configs in described.items()
-        }
-        return {
-            topic: timedelta(milliseconds=ms) if ms >= 0 else None for topic, ms in kept.items()
-        }
-
 
 class Publisher:
     def __init__(self, broker: Broker) -> None:
         self._producer = KafkaProducer(
             **broker.client_options,
             batch_size=PRODUCER_BATCH_BYTES,
+            max_request_size=MAX_BATCH_BYTES,
             linger_ms=20,
             metrics_enabled=False,
         )
@@ -95,7 +71,12 @@ class Publisher:
     def publish(self, messages: Iterable[Outgoing]) -> None:
         """Return once Kafka has every message."""
         receipts = [
-            self._producer.send(message.topic, message.value, message.key.encode())
+            self._producer.send(
+                message.topic,
+                message.value,
+                message.key.encode(),
+                timestamp_ms=message.time and round(1000 * message.time),
+            )
             for message in messages
         ]
         self._producer.flush()
@@ -107,8 +88,11 @@ class Publisher:
 
 
 def poll(consumer: KafkaConsumer, limit: int, timeout_ms: int) -> list[Record]:
-    return [
-        Record(r.topic, r.partition, r.offset, r.timestamp / 1000, r.value or b"")
-        for records in consumer.poll(timeout_ms, limit).values()
-        for r in records
-    ]
+    return [record_of(r) for records in consumer.poll(timeout_ms, limit).values() for r in records]
+
+
+def record_of(consumed: Any) -> Record:
+    """From either client's record. A producer may leave its time out, or give the wrong unit."""
+    stamped, now = consumed.timestamp / 1000, time.time()
+    at = stamped if 0 < stamped < now + CLOCK_SKEW_SECONDS else now
+    return Record(consumed.topic, consumed.partition, consumed.offset, at, consumed.value or b"")

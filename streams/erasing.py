@@ -8,6 +8,7 @@ from pathlib import Path
 
 from schemas import Erasure
 from streams.broker import Broker, Publisher
+from streams.cluster import Cluster
 from streams.monitoring.monitor import Monitor, Survey
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.store import Store
@@ -28,9 +29,9 @@ def erase_referrals(
     if has_archive(home):
         with closing(Archive(home)) as archive:
             found = archive.erase(ids)
-    broker.create_topics(rules.retention)
-    with closing(Publisher(broker)) as publisher:
+    with closing(Cluster(broker)) as cluster, closing(Publisher(broker)) as publisher:
+        cluster.provide([topics.erasures], rules.retention)
         publisher.publish([Outgoing.to(topics.erasures, erasure) for erasure in erasures])
         now = time.time()
         Monitor(store, rules, topics, publisher.publish).step([], Survey(now, {}), now, ids)
-    return found, broker.retentions([topics.referrals, topics.labels, topics.predictions])
+        return found, cluster.retentions([topics.referrals, topics.labels, topics.predictions])

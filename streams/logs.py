@@ -1,13 +1,18 @@
 """Logging that cannot quote a patient."""
 
+import json
 import logging
 import sys
+import threading
 import traceback
-from types import TracebackType
+from datetime import UTC, datetime
+from typing import Any
 
 from schemas import InputError
 
 OUR_PACKAGES = ("classifier", "streams", "triagewatch")
+
+_in_use = ["triagewatch", "INFO", "text"]
 
 
 class DiscreetFormatter(logging.Formatter):
@@ -16,13 +21,26 @@ class DiscreetFormatter(logging.Formatter):
     So a library's message keeps only its template, and an exception only its type and stack.
     """
 
+    def __init__(self, service: str = "triagewatch", as_json: bool = False) -> None:
+        super().__init__()
+        self._service, self._as_json = service, as_json
+
     def format(self, record: logging.LogRecord) -> str:
         ours = record.name.partition(".")[0] in OUR_PACKAGES
         message = record.getMessage() if ours else _template_of(record)
-        line = f"{self.formatTime(record)} {record.levelname} {record.name}: {message}"
-        if record.exc_info and (error := record.exc_info[1]):
-            line += f"\n{describe_fault(error)}"
-        return line
+        error = record.exc_info[1] if record.exc_info else None
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "service": self._service,
+            "logger": record.name,
+            "message": message,
+        }
+        fault = {"fault": describe_fault(error)} if error else {}
+        if self._as_json:
+            return json.dumps(fields | fault)
+        line = "{time} {level} {service} {logger}: {message}".format_map(fields)
+        return "\n".join([line, *fault.values()])
 
 
 def describe_fault(error: BaseException) -> str:
@@ -40,16 +58,26 @@ def _template_of(record: logging.LogRecord) -> str:
     return f"see {record.filename}, line {record.lineno}"
 
 
-def start_logging(level: str = "INFO") -> None:
+def start_logging(service: str, level: str, log_format: str) -> None:
+    _in_use[:] = service, level, log_format
     handler = logging.StreamHandler()
-    handler.setFormatter(DiscreetFormatter())
+    handler.setFormatter(DiscreetFormatter(service, as_json=log_format == "json"))
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    logging.captureWarnings(capture=True)
     for package in OUR_PACKAGES:
         logging.getLogger(package).setLevel(level)
-    sys.excepthook = _log_uncaught
+    sys.excepthook = lambda _, error, __: _log_uncaught(error)
+    sys.unraisablehook = threading.excepthook = _log_uncaught_elsewhere
 
 
-def _log_uncaught(
-    kind: type[BaseException], error: BaseException, stack: TracebackType | None
-) -> None:
-    logging.getLogger(__name__).critical("stopped by a fault", exc_info=(kind, error, stack))
+def in_use() -> list[str]:
+    """The arguments that `start_logging` was given, for a child process."""
+    return list(_in_use)
+
+
+def _log_uncaught(error: BaseException) -> None:
+    logging.getLogger(__name__).critical("stopped by a fault", exc_info=error)
+
+
+def _log_uncaught_elsewhere(report: Any) -> None:
+    logging.getLogger(__name__).error("a fault in the background", exc_info=report.exc_value)

@@ -1,6 +1,9 @@
-"""Waits for Kafka or Redis to come back."""
+"""Waits for Kafka or Redis to come back, or for room on the disk."""
 
+import errno
 import logging
+import sqlite3
+import ssl
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -8,7 +11,10 @@ import redis.exceptions
 from kafka.errors import KafkaError, RetriableError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
+from streams.heartbeat import Heartbeat
+
 LONGEST_PAUSE_SECONDS = 5
+ROOM_ON_DISK = "room on the disk"
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -16,18 +22,29 @@ Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
-def is_outage(error: BaseException) -> bool:
-    # A wrong password is a connection error to redis-py, but waiting does not mend it.
-    if isinstance(error, redis.exceptions.AuthenticationError):
-        return False
-    return isinstance(
-        error,
-        RetriableError
-        | redis.exceptions.ConnectionError
-        | redis.exceptions.TimeoutError
-        | redis.exceptions.ReadOnlyError
-        | redis.exceptions.OutOfMemoryError,
-    )
+def outage_of(error: BaseException) -> str | None:
+    """What to wait for, or None if waiting would not help."""
+    match error:
+        case redis.exceptions.AuthenticationError():  # a connection error, to redis-py
+            return None
+        case redis.exceptions.ConnectionError(__context__=ssl.SSLCertVerificationError()):
+            return None
+        case (
+            RetriableError()
+            | redis.exceptions.ConnectionError()
+            | redis.exceptions.TimeoutError()
+            | redis.exceptions.ReadOnlyError()
+            | redis.exceptions.OutOfMemoryError()
+            | redis.exceptions.ExecAbortError()
+        ):
+            return server_behind(error)
+        case redis.exceptions.ResponseError() if "MISCONF" in str(error):  # its disk is full
+            return "Redis"
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return ROOM_ON_DISK
+        case sqlite3.OperationalError(sqlite_errorcode=sqlite3.SQLITE_FULL):
+            return ROOM_ON_DISK
+    return None
 
 
 def server_behind(error: BaseException) -> str | None:
@@ -37,16 +54,20 @@ def server_behind(error: BaseException) -> str | None:
 
 
 def outlast_outages(
-    work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    heartbeat: Heartbeat,
+    work: Callable[Arguments, Result],
+    *args: Arguments.args,
+    **kwargs: Arguments.kwargs,
 ) -> Result:
     """Repeat `work`, which must be safe to repeat, until no outage stops it."""
+
+    def report(attempt: RetryCallState) -> None:
+        if attempt.outcome and (error := attempt.outcome.exception()):
+            heartbeat.wait_for(str(outage_of(error)))
+            log.warning("waiting for %s (%s)", outage_of(error), type(error).__name__)
+
     return Retrying(
-        retry=retry_if_exception(is_outage),
+        retry=retry_if_exception(lambda error: outage_of(error) is not None),
         wait=wait_exponential(multiplier=0.25, max=LONGEST_PAUSE_SECONDS),
-        before_sleep=_report,
+        before_sleep=report,
     )(work, *args, **kwargs)
-
-
-def _report(attempt: RetryCallState) -> None:
-    if attempt.outcome and (error := attempt.outcome.exception()):
-        log.warning("waiting for %s (%s)", server_behind(error), type(error).__name__)

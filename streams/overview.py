@@ -5,17 +5,17 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
-from kafka import KafkaAdminClient
 from pydantic import BaseModel
 
 from schemas import DriftEvent, time_at
 from streams.broker import Broker
+from streams.cluster import Cluster
+from streams.lag import lag_of
 from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.state import State, Version
-from streams.partition_reader import PartitionReader
 from streams.registry import Ledger, Registry
 from streams.retraining.job import Job, JobFile
-from streams.topics import Partition
+from streams.topics import ROLES
 
 # A monitor that has judged nothing has seen nothing wrong, which is not the same as healthy.
 Verdict = Literal["drift", "warning", "nothing judged yet", "no drift seen"]
@@ -48,10 +48,7 @@ def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
     state, ledger = store.state(), registry.ledger()
     lags = _lags(broker, state)
     held_up, job = state.held_up, JobFile(registry.home).read().job
-    serving = [version for version in state.versions.values() if not version.retired]
-    incidents = [DriftEvent.decode(e) for version in serving for e in version.incidents.values()]
-    notices = [state.notices, *(version.vitals.notices for version in serving)]
-    warnings = [DriftEvent.decode(event) for each in notices for event in each.open.values()]
+    incidents, warnings = state.open_incidents, state.open_warnings
     latest = state.versions.get(ledger.live or state.latest_version or "", Version())
     quiet: Verdict = "no drift seen" if latest.judged else "nothing judged yet"
     return Overview(
@@ -87,29 +84,12 @@ def _state_of(ledger: Ledger, job: Job | None) -> str:
 
 
 def _lags(broker: Broker, state: State) -> dict[str, int | None]:
-    """The records that each service has yet to read."""
-    topics = broker.topics
-    inputs = {
-        "inference": [topics.referrals],
-        "monitor": [topics.predictions, topics.labels],
-        "retrain": [topics.referrals, topics.labels, topics.drift],
-    }
-    with closing(PartitionReader(broker, topics)) as reader:
-        firsts, ends = reader.beginnings(), reader.ends()
-    offsets = {"monitor": {partition: cursor.offset for partition, cursor in state.cursors.items()}}
-    with closing(KafkaAdminClient(**broker.client_options)) as admin:
-        groups = {group["group_id"] for group in admin.list_groups()}
-        for role in ("inference", "retrain"):
-            if (group := broker.group(role)) in groups:
-                committed = admin.list_group_offsets(group)[group]
-                offsets[role] = {Partition(*p): at.offset for p, at in committed.items()}
-    return {
-        role: sum(
-            max(0, end - max(firsts[partition], offsets[role].get(partition, 0)))
-            for partition, end in ends.items()
-            if partition.topic in read
-        )
-        if role in offsets
-        else None
-        for role, read in inputs.items()
-    }
+    """None for a service that has never run."""
+    with closing(Cluster(broker)) as cluster:
+        offsets = {
+            role: state.offsets if role == "monitor" else cluster.committed(role) for role in ROLES
+        }
+        return {
+            role: lag_of(role, own, cluster, broker) if own or cluster.has_members(role) else None
+            for role, own in offsets.items()
+        }

@@ -4,12 +4,13 @@ The audit log is the only state: what is live follows from its steps. So a step 
 without a record, and a crash cannot leave the two at odds.
 """
 
+import errno
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -23,6 +24,8 @@ from schemas.events import NO_MODEL, GateEvidence, ModelAction, Origin
 
 Standing = Literal["live", "suspended", "candidate", "superseded", "rejected", "retired"]
 OURSELVES = "triagewatch"
+# Training writes a model, and the registry copies it. A full bert-base takes about half a gigabyte.
+ROOM_FOR_A_MODEL = 1_200_000_000
 
 
 @dataclass
@@ -111,6 +114,16 @@ class Registry:
 
     def folder(self, version: str) -> Path:
         return self.home / "models" / version
+
+    @property
+    def revision(self) -> int:
+        """Changes with every step, and costs far less to ask for than the ledger."""
+        return self.audit_log.stat().st_size if self.audit_log.exists() else 0
+
+    def has_room_for_a_model(self) -> bool:
+        current = self.ledger().current
+        size = current and sum(file.stat().st_size for file in self.folder(current).glob("*"))
+        return shutil.disk_usage(self.home).free >= (3 * size if size else ROOM_FOR_A_MODEL)
 
     def ledger(self) -> Ledger:
         ledger = Ledger()
@@ -204,16 +217,32 @@ class Registry:
     @contextmanager
     def _changing(self) -> Iterator[Ledger]:
         """Lock the registry, and append the steps that the block takes."""
-        self.home.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.home / "registry.lock"):
-            ledger = self.ledger()
-            recorded = len(ledger.steps)
-            yield ledger
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.home / "registry.lock"):
+                ledger = self.ledger()
+                recorded = len(ledger.steps)
+                yield ledger
+                self._append(b"".join(step.encode() + b"\n" for step in ledger.steps[recorded:]))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            advice = "the disk is full, so the registry is unchanged; make room under"
+            raise OSError(error.errno, advice, str(self.home)) from error
+
+    def _append(self, lines: bytes) -> None:
+        """All of them or none: an approval must not be left without its promotion."""
+        length = len(self._whole_lines())
+        try:
             with self.audit_log.open("ab") as log:
-                log.truncate(len(self._whole_lines()))
-                log.write(b"".join(step.encode() + b"\n" for step in ledger.steps[recorded:]))
+                log.truncate(length)
+                log.write(lines)
                 log.flush()
                 os.fsync(log.fileno())
+        except OSError:
+            with suppress(OSError):
+                os.truncate(self.audit_log, length)
+            raise
 
     def _whole_lines(self) -> bytes:
         """A last line without its end is a write that is under way, or that a crash cut short."""

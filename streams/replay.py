@@ -7,7 +7,7 @@ from pathlib import Path
 
 from classifier.cases import Progress
 from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
-from streams.announcer import announce_steps
+from streams.announcer import Announcer
 from streams.inference.rules import InferenceRules
 from streams.inference.triage import Triage
 from streams.monitoring.arrivals import SETTLE_SECONDS
@@ -49,7 +49,8 @@ class Replay:
     ) -> None:
         self.registry = Registry(home)
         self.registry.add(model, by="replay")
-        announce_steps(self.registry, TOPICS.models, lambda _: None)  # it is not part of the story
+        Announcer(self.registry, TOPICS.models, lambda _: None).announce()  # not part of the story
+        self._announcer = Announcer(self.registry, TOPICS.models, self._publish)
         self._retraining = retraining
         self._retrainer = Retrainer(self.registry, TOPICS, retraining) if retrain else None
         # No clinician saw these predictions, so none need be blind.
@@ -98,8 +99,8 @@ class Replay:
         yield from predictions
 
     def _monitor_and_retrain(self, progress: Progress | None) -> Iterator[DriftEvent | ModelEvent]:
-        announce_steps(self.registry, TOPICS.models, self._publish)
-        watched = TOPICS.for_monitoring
+        self._announcer.announce()
+        watched = TOPICS.read_by("monitor")
         ends = {p: end for p, end in self._ends.items() if p.topic in watched}
         stretches = stretches_of([record for record in self._unread if record.topic in watched])
         while self._monitor.step(stretches, Survey(self._now, ends), self._now):
@@ -111,7 +112,7 @@ class Replay:
             elif record.topic in (TOPICS.drift, TOPICS.drift_signals):
                 yield DriftEvent.decode(record.value)
         if self._retrainer:
-            archived = TOPICS.for_retraining
+            archived = TOPICS.read_by("retrain")
             self._retrainer.consume([r for r in records if r.topic in archived], self._now)
             self._retrainer.forget_old_cases(self._now)
             if self._retrainer.is_due(self._now):

@@ -3,7 +3,19 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from schemas import DeadLetter, Message
+from schemas import (
+    DeadLetter,
+    DriftEvent,
+    Erasure,
+    Label,
+    Message,
+    ModelEvent,
+    Prediction,
+    Referral,
+)
+
+ROLES = ("inference", "monitor", "retrain")
+CLOCK_SKEW_SECONDS = 86_400
 
 
 class Topics(NamedTuple):
@@ -21,12 +33,24 @@ class Topics(NamedTuple):
         return cls(*(f"{prefix}.{name.replace('_', '-')}" for name in cls._fields))
 
     @property
-    def for_monitoring(self) -> tuple[str, ...]:
-        return self.predictions, self.labels, self.models, self.erasures
+    def kinds(self) -> dict[str, type[Message]]:
+        """The message that each topic carries."""
+        kinds = Referral, Prediction, Label, DriftEvent, DriftEvent, ModelEvent, DeadLetter, Erasure
+        return dict(zip(self, kinds, strict=True))
 
-    @property
-    def for_retraining(self) -> tuple[str, ...]:
-        return self.referrals, self.labels, self.drift, self.erasures
+    def read_by(self, role: str) -> tuple[str, ...]:
+        return {
+            "inference": (self.referrals,),
+            "monitor": (self.predictions, self.labels, self.models, self.erasures),
+            "retrain": (self.referrals, self.labels, self.drift, self.erasures),
+        }[role]
+
+    def written_by(self, role: str) -> tuple[str, ...]:
+        return {
+            "inference": (self.predictions, self.models, self.dead_letters),
+            "monitor": (self.drift, self.drift_signals, self.dead_letters),
+            "retrain": (self.models, self.dead_letters),
+        }[role]
 
 
 class Partition(NamedTuple):
@@ -40,6 +64,7 @@ class Outgoing(NamedTuple):
     topic: str
     key: str
     value: bytes
+    time: float | None = None  # for the record; now, if None
 
     @classmethod
     def to(cls, topic: str, message: Message) -> "Outgoing":

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from triagewatch.commands.dead_letters import dead_letters
 from triagewatch.commands.demo import demo
+from triagewatch.commands.doctor import doctor
 from triagewatch.commands.erase import erase
 from triagewatch.commands.evaluate import evaluate
 from triagewatch.commands.health import health
@@ -20,15 +22,6 @@ from triagewatch.commands.train import train
 from triagewatch.output import remarks
 
 BAD_INPUT, OTHER_FAULT = 2, 1
-MODEL_EXTRA = {
-    "onnx",
-    "onnxruntime",
-    "safetensors",
-    "sklearn",
-    "tokenizers",
-    "torch",
-    "transformers",
-}
 
 app = typer.Typer(
     help="Predict triage labels, notice concept drift, and retrain.",
@@ -48,10 +41,12 @@ for command in (
     run,
     status,
     health,
+    doctor,
     erase,
 ):
     app.command()(command)
 app.add_typer(models, name="models")
+app.add_typer(dead_letters, name="dead-letters")
 
 
 def main() -> None:
@@ -69,16 +64,7 @@ def _report(error: Exception) -> int:
         remarks.print(f"error: {error}")
         return BAD_INPUT
 
-    from streams.logs import describe_fault
-    from streams.outages import server_behind
+    from triagewatch.faults import explain_fault  # imports Kafka's and Redis's clients
 
-    if isinstance(error, ModuleNotFoundError) and error.name in MODEL_EXTRA:
-        remarks.print('error: this command needs the classifier; run `pip install ".[model]"`')
-    elif server := server_behind(error):
-        setting = f"TRIAGEWATCH_{server.upper()}"
-        remarks.print(f"error: cannot use {server} ({type(error).__name__}); check {setting}")
-    elif isinstance(error, OSError) and error.strerror:
-        remarks.print(f"error: {error}")
-    else:
-        remarks.print(f"error: Triagewatch met a fault of its own\n{describe_fault(error)}")
+    remarks.print(f"error: {explain_fault(error)}")
     return OTHER_FAULT

@@ -8,33 +8,35 @@ import threading
 
 from streams.heartbeat import Heartbeat
 from streams.logs import start_logging
-from streams.outages import outlast_outages
+from streams.metrics import serve_metrics
 from streams.registry import Registry
+from streams.station import Station
+from streams.topics import ROLES
 from triagewatch.settings import Settings
 
-ROLES = ("inference", "monitor", "retrain")
 CHECK_SECONDS = 0.2
 
 
 def run_service(role: str, settings: Settings) -> None:
-    start_logging(settings.log_level)
+    start_logging(role, settings.log_level, settings.log_format)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
-    broker, registry = settings.broker, Registry(settings.home.absolute())
-    heartbeat = Heartbeat.of(settings.prefix, role)
-    outlast_outages(broker.create_topics, settings.join_retention)
+    heartbeat, registry = Heartbeat(settings.prefix, role), Registry(settings.home.absolute())
+    if settings.metrics_port:
+        serve_metrics(settings.metrics_host, settings.metrics_port, heartbeat)
+    station = Station(role, settings.broker, settings.join_retention, heartbeat)
     if role == "monitor":
         from streams.monitoring.service import run_monitor
 
-        run_monitor(broker, settings.redis.get_secret_value(), settings.monitor_rules, heartbeat)
+        run_monitor(station, settings.store, settings.monitor_rules)
     elif role == "inference":
         from streams.inference.service import run_inference
 
-        run_inference(broker, registry, settings.inference_rules, heartbeat)
+        run_inference(station, registry, settings.inference_rules)
     else:
         from streams.retraining.service import run_retraining
 
-        run_retraining(broker, registry, settings.retraining_rules, heartbeat)
+        run_retraining(station, registry, settings.retraining_rules)
 
 
 def run_all(settings: Settings) -> None:
@@ -42,9 +44,16 @@ def run_all(settings: Settings) -> None:
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    environment = os.environ | {"TRIAGEWATCH_THREADS": str(settings.threads or "")}
-    command = [sys.executable, "-P", "-m", "triagewatch", "run"]
-    services = [subprocess.Popen([*command, role], env=environment) for role in ROLES]
+    services = []
+    for place, role in enumerate(ROLES):
+        own = {
+            "TRIAGEWATCH_THREADS": str(settings.threads or ""),
+            "TRIAGEWATCH_METRICS_PORT": str(
+                settings.metrics_port + place if settings.metrics_port else ""
+            ),
+        }
+        command = [sys.executable, "-P", "-m", "triagewatch", "run", role]
+        services.append(subprocess.Popen(command, env=os.environ | own))
     ended: list[int] = []
     while not ended and not stopping.wait(CHECK_SECONDS):
         ended = [status for service in services if (status := service.poll()) is not None]

@@ -9,6 +9,7 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import (
     BeforeValidator,
     Field,
+    FilePath,
     SecretStr,
     ValidationError,
     field_validator,
@@ -22,14 +23,17 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
+from schemas.base import ClassName
 from schemas.errors import InputError, explain
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
+from streams.access import KafkaAccess, Mechanism
 from streams.inference.rules import InferenceRules
 from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
 from streams.retraining.rules import RetrainingRules
 
 if TYPE_CHECKING:
     from streams.broker import Broker
+    from streams.monitoring.redis_store import RedisStore
 
 SETTINGS_FILE = "triagewatch.toml"
 
@@ -47,7 +51,11 @@ def _has_good_port(url: SplitResult) -> bool:
         return False
 
 
-Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
+def _secret(value: SecretStr | None, file: Path | None) -> SecretStr | None:
+    return SecretStr(file.read_text(encoding="utf-8-sig").rstrip("\r\n")) if file else value
+
+
+Names = Annotated[tuple[ClassName, ...], NoDecode, BeforeValidator(_split_commas)]
 Duration = Annotated[timedelta, Field(ge=timedelta(0))]
 
 
@@ -60,7 +68,18 @@ class Settings(BaseSettings):
     )
 
     kafka: str = "127.0.0.1:9092"
+    kafka_tls: bool | None = None
+    kafka_ca_file: FilePath | None = None
+    kafka_cert_file: FilePath | None = None
+    kafka_key_file: FilePath | None = None
+    kafka_sasl: Annotated[Mechanism, BeforeValidator(lambda name: str(name).upper())] | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_password_file: FilePath | None = None
     redis: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
+    redis_ca_file: FilePath | None = None
+    redis_password: SecretStr | None = None
+    redis_password_file: FilePath | None = None
     home: Path = Path("triagewatch-data")
     prefix: str = Field(default="triage", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     urgency: Names = ()
@@ -77,6 +96,9 @@ class Settings(BaseSettings):
     promotion: Literal["manual", "auto"] = "manual"
     threads: int | None = Field(default=None, ge=1)
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    log_format: Literal["text", "json"] = "text"
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = Field(default=None, ge=1, le=65_533)
 
     @field_validator("label_wait", mode="before")
     @classmethod
@@ -113,6 +135,22 @@ class Settings(BaseSettings):
             raise ValueError("label_wait is longer than join_retention")
         return self
 
+    @model_validator(mode="after")
+    def _access_is_whole(self) -> Self:
+        """Half of the settings for a secure connection must not give an open one."""
+        login = (
+            self.kafka_sasl,
+            self.kafka_username,
+            self.kafka_password or self.kafka_password_file,
+        )
+        if any(login) and not all(login):
+            raise ValueError("kafka_sasl, kafka_username and a Kafka password go together")
+        if self.kafka_key_file and not self.kafka_cert_file:
+            raise ValueError("kafka_key_file needs kafka_cert_file")
+        if self.redis_ca_file and not self.redis.get_secret_value().startswith("rediss:"):
+            raise ValueError("redis_ca_file needs a URL that starts with rediss://")
+        return self
+
     @classmethod
     def settings_customise_sources(
         cls,
@@ -128,7 +166,20 @@ class Settings(BaseSettings):
     def broker(self) -> "Broker":
         from streams.broker import Broker  # most commands need no Kafka client
 
-        return Broker(self.kafka, self.prefix)
+        files = self.kafka_ca_file, self.kafka_cert_file, self.kafka_key_file
+        tls = any((self.kafka_sasl, *files)) if self.kafka_tls is None else self.kafka_tls
+        password = _secret(self.kafka_password, self.kafka_password_file)
+        access = KafkaAccess(tls, *files, self.kafka_sasl, self.kafka_username, password)
+        return Broker(self.kafka, self.prefix, access)
+
+    @property
+    def store(self) -> "RedisStore":
+        from streams.monitoring.redis_store import RedisStore
+
+        access = {"ssl_ca_certs": str(self.redis_ca_file)} if self.redis_ca_file else {}
+        if password := _secret(self.redis_password, self.redis_password_file):
+            access["password"] = password.get_secret_value()
+        return RedisStore(self.redis.get_secret_value(), self.prefix, **access)
 
     @property
     def monitor_rules(self) -> MonitorRules:

@@ -1,44 +1,54 @@
 """The inference service's shell: Faust brings referrals, and predictions are published."""
 
-from collections.abc import Sequence
+import time
 
-from streams.agent import run_agent
-from streams.announcer import announce_steps
-from streams.broker import Broker, Publisher
-from streams.heartbeat import Heartbeat
+from prometheus_client import Counter, Histogram
+
+from streams import metrics
+from streams.agent import Batching, run_agent
+from streams.announcer import Announcer
 from streams.inference.rules import InferenceRules
 from streams.inference.triage import Triage
-from streams.outages import outlast_outages
 from streams.registry import Registry
+from streams.station import Station
 from streams.topics import Outgoing, Record
 
-BATCH_SIZE = 256
-BATCH_SECONDS = 0.02
+LATENCY = Histogram(
+    "triagewatch_prediction_latency_seconds",
+    "From a referral's Kafka record to its prediction's being in Kafka.",
+    buckets=(0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600),
+)
+UNANSWERED = Counter("triagewatch_manual_triage", "Referrals that the model could not answer.")
 
 
 class InferenceService:
-    def __init__(self, broker: Broker, registry: Registry, rules: InferenceRules) -> None:
-        self.topics: Sequence[str] = [broker.topics.referrals]
-        self._outputs, self._registry = broker.topics, registry
-        self._publish = Publisher(broker).publish
+    batching = Batching(records=512, seconds=0.02, bytes=200_000)  # 60 long notes: a few seconds
+
+    def __init__(self, station: Station, registry: Registry, rules: InferenceRules) -> None:
+        self._topics, self._publish = station.topics, station.publish
+        self._announcer = Announcer(registry, station.topics.models, station.publish)
         self._triage = Triage(registry, rules)
 
     def handle(self, records: list[Record]) -> None:
         predictions, dead_letters = self._triage.answer(records)
         self._publish(
-            [Outgoing.to(self._outputs.predictions, prediction) for prediction in predictions]
-            + [Outgoing.to(self._outputs.dead_letters, letter) for letter in dead_letters]
+            [Outgoing.to(self._topics.predictions, prediction) for prediction in predictions]
+            + [Outgoing.to(self._topics.dead_letters, letter) for letter in dead_letters]
         )
+        now = time.time()
+        for record in records:
+            LATENCY.observe(max(0, now - record.time))
+        UNANSWERED.inc(sum(bool(each.needs_manual_triage) for each in predictions))
+        metrics.DEAD_LETTERS.inc(len(dead_letters))
 
     def tick(self) -> bool:
         self._triage.follow_registry()
-        announce_steps(self._registry, self._outputs.models, self._publish)
+        self._announcer.announce()
         return False
 
 
-def run_inference(
-    broker: Broker, registry: Registry, rules: InferenceRules, heartbeat: Heartbeat
-) -> None:
+def run_inference(station: Station, registry: Registry, rules: InferenceRules) -> None:
     registry.ledger()  # a damaged audit log is better reported now than in the first batch
-    service = outlast_outages(InferenceService, broker, registry, rules)
-    run_agent("inference", broker, service, heartbeat, BATCH_SIZE, BATCH_SECONDS)
+    metrics.report_on_scrape(lambda: metrics.group_lag(station.role, station.broker))
+    metrics.report_on_scrape(lambda: metrics.model_standings(registry))
+    run_agent(station, InferenceService(station, registry, rules))

@@ -22,18 +22,17 @@ class Triage:
         self._registry, self._rules = registry, rules
         self._model: Classifier | None = None
         self._why_no_model = "no model is live"
-        self._log_size: int | None = None
+        self._revision: int | None = None
         self._retry_at: float | None = None
 
     def follow_registry(self) -> None:
         """Switch to the live model. Batches call this first, so a switch falls between two."""
-        audit_log = self._registry.audit_log
-        size = audit_log.stat().st_size if audit_log.exists() else 0
+        revision = self._registry.revision
         retry = self._retry_at is not None and time.monotonic() >= self._retry_at
-        if size == self._log_size and not retry:
+        if revision == self._revision and not retry:
             return
         live = self._registry.ledger().live
-        self._log_size, self._retry_at = size, None
+        self._revision, self._retry_at = revision, None
         if self._model and self._model.manifest.version == live:
             return
         # The old model goes even if the new one is damaged: it may have been withdrawn as unsafe.

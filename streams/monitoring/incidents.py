@@ -1,7 +1,6 @@
 """Decides when one model's outcomes amount to an incident, and when it is over."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -10,13 +9,16 @@ from numpy.typing import NDArray
 
 from detectors import CDDM, HDDMA, RDDM, BettingDetector, Detector, Status
 from detectors.betting import Finding, Slack
+from detectors.detector import restore_all, snapshot_all
 from detectors.overrides import WRONG, chances_and_facts, override_table
+from detectors.status import Readings
 from schemas import Scale
 from schemas.events import DriftLevel
 from streams.monitoring.forecast import REFIT_AGES, Layer, forecast
 from streams.monitoring.outcomes import EVERYONE, Outcomes
 from streams.monitoring.reversion import EVIDENCE_NEEDED, Reversion
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.timeline import Evidence
 
 RECENT_OUTCOMES = REFIT_AGES[-1]
 MAX_STRIDE = 4096  # outcomes; what follows an alarm in a stride is scanned again
@@ -77,12 +79,10 @@ class Incidents:
         if memory.recent:
             self.recent = Outcomes.restore(memory.recent)
         self._restart()
-        for detector in self._detectors:
-            with suppress(KeyError, ValueError):  # the settings have changed, so it starts afresh
-                detector.restore(memory.detectors[detector.name])
+        restore_all(self._detectors, memory.detectors)
 
     def memory(self) -> IncidentMemory:
-        self._memory.detectors = {each.name: each.snapshot() for each in self._detectors}
+        self._memory.detectors = snapshot_all(self._detectors)
         self._memory.recent = self.recent.snapshot()
         return self._memory
 
@@ -90,11 +90,15 @@ class Incidents:
     def judged(self) -> int:
         return self._memory.judged
 
-    def follow(self, outcomes: Outcomes) -> Iterator[Development]:
+    def follow(self, outcomes: Outcomes, evidence: Evidence) -> Iterator[Development]:
+        """Where `evidence` has an alarm detector's array, it is overwritten."""
+        first = self.judged
         while len(outcomes):
             refit_at = self._layers[-1].refit_at
             stride = outcomes[: min(MAX_STRIDE, refit_at - self.judged if refit_at else MAX_STRIDE)]
-            alarm = self._first_alarm(stride)
+            alarm = self._first_alarm(
+                stride, {n: e[self.judged - first :] for n, e in evidence.items()}
+            )
             if alarm:
                 stride = stride[: alarm[1].row + 1]
             reverted = self._first_reversion(stride)
@@ -131,21 +135,30 @@ class Incidents:
         every: list[Detector] = [self._betting(), CDDM(), HDDMA(), RDDM()]
         self._detectors = [each for each in every if each.name in self._rules.alarm_detectors]
 
-    def _first_alarm(self, outcomes: Outcomes) -> tuple[str, Finding] | None:
+    def _first_alarm(self, outcomes: Outcomes, evidence: Evidence) -> tuple[str, Finding] | None:
+        alarms = []
+        for detector in self._detectors:
+            levels, finding = self._scan(detector, outcomes)
+            if detector.name in evidence:
+                evidence[detector.name][: len(outcomes)] = levels
+            if finding:
+                alarms.append((detector.name, finding))
+        return min(alarms, key=lambda named: named[1].row, default=None)
+
+    def _scan(
+        self, detector: Detector, outcomes: Outcomes
+    ) -> tuple[NDArray[np.float64], Finding | None]:
         incidents = self._memory.incidents
         if incidents and incidents[-1].layer.correction is None:
-            return None  # too soon after a change to know what is normal now
-        corrected, findings = forecast(self._layers, outcomes), []
-        for detector in self._detectors:
-            if isinstance(detector, BettingDetector):
-                detector.slack = self._slack(len(incidents))
-                finding = detector.first_drift(corrected, outcomes.labels, outcomes.groups)
-            else:  # as published, for as long as the model's own forecast stands
-                rows = corrected if incidents else outcomes.probabilities
-                finding = _first_drift(detector, rows, outcomes.labels)
-            if finding:
-                findings.append((detector.name, finding))
-        return min(findings, key=lambda named: named[1].row, default=None)
+            return np.full(len(outcomes), np.nan), None  # too soon to know what is normal now
+        if isinstance(detector, BettingDetector):
+            detector.slack = self._slack(len(incidents))
+            corrected = forecast(self._layers, outcomes)
+            return detector.scan_to_drift(corrected, outcomes.labels, outcomes.groups)
+        # As published, for as long as the model's own forecast stands.
+        rows = forecast(self._layers, outcomes) if incidents else outcomes.probabilities
+        readings = detector.scan(rows, outcomes.labels)
+        return readings.evidence, _first_drift(readings)
 
     def _raise(self, detector: str, finding: Finding) -> Development:
         incidents, evidence = self._memory.incidents, self.recent[-finding.span :]
@@ -229,7 +242,7 @@ class Incidents:
         doubter.slack = self._slack(len(incidents) - 1)
         old = forecast(self._layers[:-1], evidence)
         self._restart()
-        if finding := doubter.first_drift(old, evidence.labels, evidence.groups):
+        if finding := doubter.scan_to_drift(old, evidence.labels, evidence.groups)[1]:
             incident.reversion = Reversion(finding.override, finding.group)
             self._size_up_reversion(evidence)
             return
@@ -240,9 +253,7 @@ class Incidents:
         yield Development("resolved", incident, "betting", self.judged, evidence, *lead)
 
 
-def _first_drift(
-    detector: Detector, rows: NDArray[np.float64], labels: NDArray[np.int64]
-) -> Finding | None:
-    statuses, spans = detector.scan(rows, labels)
-    drifts = np.flatnonzero(statuses == Status.DRIFT)
-    return Finding(int(drifts[0]), int(spans[drifts[0]]), WRONG, EVERYONE) if len(drifts) else None
+def _first_drift(readings: Readings) -> Finding | None:
+    for row in np.flatnonzero(readings.statuses == Status.DRIFT).tolist():
+        return Finding(row, int(readings.spans[row]), WRONG, EVERYONE)
+    return None

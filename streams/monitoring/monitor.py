@@ -20,7 +20,8 @@ class Survey:
 
     at: float
     ends: Mapping[Partition, int]
-    # Partitions that have shrunk, with the stored offset that showed it: the topic was recreated.
+    topic_ids: Mapping[str, str] = field(default_factory=dict)
+    # Partitions that Kafka has lost the end of, with the stored offset that showed it.
     shrunk: Mapping[Partition, int] = field(default_factory=dict)
 
 
@@ -98,7 +99,7 @@ class Monitor:
                 elif isinstance(message, Label):
                     join.add_label(message, record)
                 elif isinstance(message, ModelEvent):
-                    events += versions.follow(message)
+                    events += versions.follow(message, now)
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))
         dead_letters += join.unknown_labels(topics.labels)
@@ -128,6 +129,10 @@ def _take_new(
 
     A stretch that starts beyond its cursor is left: those before it must be fetched first.
     """
+    for topic, topic_id in survey.topic_ids.items():
+        if state.topic_ids.setdefault(topic, topic_id) != topic_id:  # it was made again
+            state.topic_ids[topic] = topic_id
+            state.cursors = {p: cursor for p, cursor in state.cursors.items() if p.topic != topic}
     for partition in survey.ends:
         cursor = state.cursors.setdefault(partition, Cursor())
         if survey.shrunk.get(partition) == cursor.offset:

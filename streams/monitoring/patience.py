@@ -22,6 +22,8 @@ DELAY_HALF_LIFE = 30 * DAY
 WARM_UP_HOURS = 14 * 24
 SHARE_TO_GIVE_UP_IN_WARM_UP = 0.95
 COHORT = 200  # referrals
+# For showing the delays. Each band ends at one of these, and a last one has no end.
+DELAY_BANDS = (60.0, 600.0, HOUR, 4 * HOUR, 12 * HOUR, DAY, 2 * DAY, 7 * DAY, 14 * DAY, 30 * DAY)
 
 Times = NDArray[np.float64]
 
@@ -41,6 +43,8 @@ class Patience(msgspec.Struct):
 
     delays: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(WAITS))
     faded_at: float = 0.0
+    labels_by_band: list[int] = msgspec.field(default_factory=lambda: [0] * (len(DELAY_BANDS) + 1))
+    total_delay: float = 0.0
     # For each hour of the warm-up: the referrals predicted in it, and those of them settled.
     first_hour: int | None = None
     predicted: dict[int, int] = {}
@@ -63,10 +67,14 @@ class Patience(msgspec.Struct):
             return
         latest = max(self.faded_at, float(labelled_at.max()))
         kept = 0.5 ** ((latest - self.faded_at) / DELAY_HALF_LIFE)
-        needed = np.searchsorted(WAITS[:-1], MARGIN * (labelled_at - predicted_at))
+        delays = np.maximum(labelled_at - predicted_at, 0)
+        needed = np.searchsorted(WAITS[:-1], MARGIN * delays)
         seen = np.bincount(needed, minlength=len(WAITS))
         self.delays = (kept * np.array(self.delays) + seen).tolist()
         self.faded_at = latest
+        bands = np.bincount(np.searchsorted(DELAY_BANDS, delays), minlength=len(DELAY_BANDS) + 1)
+        self.labels_by_band = (bands + self.labels_by_band).tolist()
+        self.total_delay += float(delays.sum())
 
     @property
     def learned_wait(self) -> float:

@@ -6,9 +6,17 @@ from typing import Any
 import redis
 
 from schemas import InputError
+from streams.monitoring.chronicle import Chronicle
 from streams.monitoring.entry import Entry
 from streams.monitoring.state import STATE_FORMAT, State
-from streams.monitoring.store import Changes, Place, decode_entry, decode_state, encode
+from streams.monitoring.store import (
+    Changes,
+    Place,
+    decode_chronicle,
+    decode_entry,
+    decode_state,
+    encode,
+)
 from streams.ordering import tie_break
 
 TIE_BREAK_BYTES = 8
@@ -16,23 +24,25 @@ TIMEOUT_SECONDS = 10
 
 
 class RedisStore:
-    def __init__(self, url: str, prefix: str) -> None:
+    def __init__(self, url: str, prefix: str, **access: str) -> None:
         self._redis: Any = redis.Redis.from_url(
-            url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS
+            url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS, **access
         )
         self._state = f"{prefix}:state"
         self._entries = f"{prefix}:entries"
         self._queue = f"{prefix}:queue"
         self._expiry = f"{prefix}:expiry"
         self._watches = f"{prefix}:watches"
+        self._chronicles = f"{prefix}:chronicles"
+
+    def info(self) -> dict[str, Any]:
+        return dict(self._redis.info())
 
     def refuse_eviction(self) -> None:
         """An evicted key would lose outcomes in silence."""
-        memory = self._redis.info("memory")
-        # The volatile-* policies evict only keys with a time to live, and ours have none.
-        if memory["maxmemory"] and memory["maxmemory_policy"].startswith("allkeys"):
+        if may_evict(info := self.info()):
             raise InputError(
-                f"Redis may evict the monitor's keys ({memory['maxmemory_policy']}); "
+                f"Redis may evict the monitor's keys ({info['maxmemory_policy']}); "
                 "set its maxmemory-policy to noeviction"
             )
 
@@ -60,6 +70,10 @@ class RedisStore:
         snapshot: bytes | None = self._redis.hget(self._watches, version)
         return snapshot
 
+    def chronicle(self, version: str) -> Chronicle:
+        stored = self._redis.hget(self._chronicles, version)
+        return decode_chronicle(stored) if stored else Chronicle()
+
     def commit(self, changes: Changes) -> bool:
         with self._redis.pipeline() as transaction:
             try:
@@ -82,6 +96,8 @@ class RedisStore:
         )
         if changes.watches:
             transaction.hset(self._watches, mapping=changes.watches)
+        for version, chronicle in changes.chronicles.items():
+            transaction.hset(self._chronicles, version, encode(chronicle))
         if entries:
             transaction.hset(self._entries, mapping={id_: encode(e) for id_, e in entries.items()})
         if changes.dequeued:
@@ -94,6 +110,11 @@ class RedisStore:
         if changes.expired:
             transaction.hdel(self._entries, *changes.expired)
             transaction.zrem(self._expiry, *changes.expired)
+
+
+def may_evict(info: dict[str, Any]) -> bool:
+    # The volatile-* policies evict only keys with a time to live, and ours have none.
+    return bool(info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"))
 
 
 def _member(place: Place) -> bytes:

@@ -2,21 +2,24 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 
-from streams.agent import run_agent
-from streams.broker import Broker, Publisher
-from streams.heartbeat import Heartbeat
+from prometheus_client import Metric
+
+from streams import metrics
+from streams.agent import Batching, run_agent
+from streams.cluster import Cluster
+from streams.lag import lag_of
+from streams.monitoring.gauges import monitor_metrics
 from streams.monitoring.monitor import Monitor, Survey
 from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.rules import MonitorRules
-from streams.outages import outlast_outages
 from streams.partition_reader import PartitionReader
-from streams.topics import Partition, Record, Stretch, stretches_of
+from streams.station import Station
+from streams.topics import Outgoing, Partition, Record, Stretch, stretches_of
 
-BATCH_SIZE = 2000
-BATCH_SECONDS = 0.1
 # Faust has had its chance to deliver a partition's next record after this long.
 STRANDED_AFTER_SECONDS = 3.0
 
@@ -31,13 +34,13 @@ class MonitorService:
     the state is rebuilt after Redis loses it.
     """
 
-    def __init__(self, broker: Broker, store: RedisStore, rules: MonitorRules) -> None:
-        topics = broker.topics
-        self.topics: Sequence[str] = topics.for_monitoring
-        self._store = store
-        self._monitor = Monitor(store, rules, topics, Publisher(broker).publish)
-        self._reader = PartitionReader(broker, self.topics)
-        self._survey = Survey(time.time(), self._reader.ends())
+    batching = Batching(records=2000, seconds=0.1, bytes=8_000_000)
+
+    def __init__(self, station: Station, store: RedisStore, rules: MonitorRules) -> None:
+        self._station, self._store = station, store
+        self._monitor = Monitor(store, rules, station.topics, self._publish)
+        self._reader = PartitionReader(station.broker)
+        self._survey = station.outlast(self._take_survey)
         # The offset at which each cursor was last seen, and since when Faust has not helped it.
         self._standing: dict[Partition, tuple[int, float]] = {}
 
@@ -51,13 +54,17 @@ class MonitorService:
 
     def tick(self) -> bool:
         """Move the clock on, so that a quiet stream leaves nothing stuck."""
-        offsets = {p: cursor.offset for p, cursor in self._store.state().cursors.items()}
-        self._survey = Survey(time.time(), self._reader.ends())
+        offsets = self._store.state().offsets
+        self._survey = self._take_survey()
         ends = self._survey.ends
         shrunk = {p: offset for p, offset in offsets.items() if offset > ends.get(p, offset)}
         stretches = self._read_stranded({p: offsets.get(p, 0) for p in ends})
         has_more = self._monitor.step(stretches, replace(self._survey, shrunk=shrunk), time.time())
-        return has_more or any(stretch.start < stretch.end for stretch in stretches)
+        return has_more or bool(stretches)
+
+    def _take_survey(self) -> Survey:
+        station = self._station
+        return Survey(time.time(), station.cluster.ends(station.inputs), station.topic_ids)
 
     def _read_stranded(self, offsets: dict[Partition, int]) -> list[Stretch]:
         now, stranded = time.monotonic(), {}
@@ -67,16 +74,37 @@ class MonitorService:
                 self._standing[partition] = (offset, now)
             elif now - since >= STRANDED_AFTER_SECONDS:
                 stranded[partition] = offset
-        stretches = self._reader.read(stranded, BATCH_SIZE) if stranded else []
+        if not stranded:
+            return []
+        stretches = self._lost(stranded) or self._reader.read(stranded, self.batching.records)
         for stretch in stretches:
             self._standing[stretch.partition] = (stretch.end, now - STRANDED_AFTER_SECONDS)
         return stretches
 
+    def _lost(self, starts: dict[Partition, int]) -> list[Stretch]:
+        """What Kafka's retention has taken before we could read it."""
+        firsts = self._station.cluster.beginnings(self._station.inputs)
+        lost = [Stretch(p, at, firsts[p], []) for p, at in starts.items() if firsts.get(p, 0) > at]
+        for each in lost:
+            gone = each.start, each.end - 1, *each.partition
+            log.warning("Kafka no longer has offsets %d to %d of %s, partition %d", *gone)
+        return lost
 
-def run_monitor(broker: Broker, redis_url: str, rules: MonitorRules, heartbeat: Heartbeat) -> None:
-    store = RedisStore(redis_url, broker.prefix)
-    outlast_outages(store.refuse_eviction)
-    outlast_outages(store.state)
-    service = outlast_outages(MonitorService, broker, store, rules)
-    log.info("watching %s", ", ".join(service.topics))
-    run_agent("monitor", broker, service, heartbeat, BATCH_SIZE, BATCH_SECONDS)
+    def _publish(self, messages: Sequence[Outgoing]) -> None:
+        self._station.publish(messages)
+        dead_letters = self._station.topics.dead_letters
+        metrics.DEAD_LETTERS.inc(sum(message.topic == dead_letters for message in messages))
+
+
+def run_monitor(station: Station, store: RedisStore, rules: MonitorRules) -> None:
+    def lag() -> Iterable[Metric]:
+        with closing(Cluster(station.broker)) as cluster:
+            offsets = store.state().offsets
+            yield metrics.lag_metric(lag_of(station.role, offsets, cluster, station.broker))
+
+    station.outlast(store.refuse_eviction)
+    station.outlast(store.state)
+    metrics.report_on_scrape(lag)
+    metrics.report_on_scrape(lambda: monitor_metrics(store))
+    log.info("watching %s", ", ".join(station.inputs))
+    run_agent(station, MonitorService(station, store, rules))

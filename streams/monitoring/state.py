@@ -2,6 +2,7 @@
 
 import msgspec
 
+from schemas import DriftEvent
 from streams.monitoring.arrivals import Arrivals
 from streams.monitoring.counts import Counts
 from streams.monitoring.notices import Notices
@@ -45,6 +46,7 @@ class HeldUp(msgspec.Struct, frozen=True):
 class State(msgspec.Struct):
     revision: str = ""
     cursors: dict[Partition, Cursor] = {}
+    topic_ids: dict[str, str] = {}  # of the topics that the cursors are in
     counts: Counts = msgspec.field(default_factory=Counts)
     patience: Patience = msgspec.field(default_factory=Patience)
     arrivals: Arrivals = msgspec.field(default_factory=Arrivals)
@@ -60,3 +62,21 @@ class State(msgspec.Struct):
     def clock(self) -> float:
         """The time up to which every partition has been read."""
         return min((cursor.time for cursor in self.cursors.values()), default=0.0)
+
+    @property
+    def offsets(self) -> dict[Partition, int]:
+        return {partition: cursor.offset for partition, cursor in self.cursors.items()}
+
+    @property
+    def serving(self) -> dict[str, Version]:
+        return {name: version for name, version in self.versions.items() if not version.retired}
+
+    @property
+    def open_incidents(self) -> list[DriftEvent]:
+        openings = (e for version in self.serving.values() for e in version.incidents.values())
+        return list(map(DriftEvent.decode, openings))
+
+    @property
+    def open_warnings(self) -> list[DriftEvent]:
+        notices = [self.notices, *(version.vitals.notices for version in self.serving.values())]
+        return [DriftEvent.decode(event) for each in notices for event in each.open.values()]

@@ -8,12 +8,14 @@ from typing import NamedTuple, Protocol
 import msgspec
 from sortedcontainers import SortedSet
 
+from streams.monitoring.chronicle import Chronicle
 from streams.monitoring.entry import Entry
 from streams.monitoring.state import State
 from streams.ordering import tie_break
 
 encode = msgspec.msgpack.Encoder().encode
 decode_state = msgspec.msgpack.Decoder(State).decode
+decode_chronicle = msgspec.msgpack.Decoder(Chronicle).decode
 decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
@@ -33,6 +35,7 @@ class Changes:
     enqueued: list[Place] = field(default_factory=list)
     expired: list[str] = field(default_factory=list)  # or erased
     watches: dict[str, bytes] = field(default_factory=dict)
+    chronicles: dict[str, Chronicle] = field(default_factory=dict)
 
 
 class Store(Protocol):
@@ -47,6 +50,8 @@ class Store(Protocol):
 
     def watch(self, version: str) -> bytes | None: ...
 
+    def chronicle(self, version: str) -> Chronicle: ...
+
     def commit(self, changes: Changes) -> bool:
         """Write all of `changes`, or nothing if the state has moved since it was read."""
 
@@ -60,6 +65,7 @@ class MemoryStore:
         self._queue = SortedSet(key=lambda p: (p.received_at, tie_break(p.referral_id)))
         self._expiry = SortedSet()
         self._watches: dict[str, bytes] = {}
+        self._chronicles: dict[str, bytes] = {}
 
     def state(self) -> State:
         return decode_state(self._state)
@@ -78,11 +84,16 @@ class MemoryStore:
     def watch(self, version: str) -> bytes | None:
         return self._watches.get(version)
 
+    def chronicle(self, version: str) -> Chronicle:
+        stored = self._chronicles.get(version)
+        return decode_chronicle(stored) if stored else Chronicle()
+
     def commit(self, changes: Changes) -> bool:
         if self.state().revision != changes.read_at_revision:
             return False
         self._state = encode(changes.state)
         self._watches |= changes.watches
+        self._chronicles |= {name: encode(each) for name, each in changes.chronicles.items()}
         for place in changes.dequeued:
             self._queue.remove(place)
         self._queue.update(changes.enqueued)

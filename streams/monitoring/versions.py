@@ -10,6 +10,7 @@ from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state import State, Version
 from streams.monitoring.subgroups import BLIND, name_of, number_of
 from streams.monitoring.watch import Model
+from streams.topics import CLOCK_SKEW_SECONDS
 
 
 class Versions:
@@ -79,9 +80,11 @@ class Versions:
                         update={"referral_id": None}
                     ).encode()
 
-    def follow(self, step: ModelEvent) -> Iterator[DriftEvent]:
+    def follow(self, step: ModelEvent, now: float) -> Iterator[DriftEvent]:
         """Close the incidents of a model that is replaced, and reopen those of one that is back."""
         takes_over = step.action in ("promoted", "rolled_back")
+        if step.at.timestamp() > now + CLOCK_SKEW_SECONDS:  # it would outrank every later step
+            raise InputError("at: it is in the future")
         if not takes_over or step.at.timestamp() <= self._state.last_model_step:
             return
         old = self._version(step.replaces) if step.replaces else None

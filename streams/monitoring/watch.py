@@ -1,7 +1,6 @@
 """Runs the detectors over one model's outcomes, and turns what they find into events."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,8 +8,11 @@ import msgspec
 import numpy as np
 
 from detectors import CDDM, HDDMA, RDDM, BettingDetector, Detector, Status
+from detectors.detector import restore_all, snapshot_all
 from detectors.overrides import WRONG, override_table
+from detectors.status import Readings
 from schemas import DriftEvent, Scale, time_at
+from streams.monitoring.chronicle import Chronicle
 from streams.monitoring.ids import stable_id
 from streams.monitoring.incidents import RECENT_OUTCOMES, Development, IncidentMemory, Incidents
 from streams.monitoring.outcomes import EVERYONE, Outcomes
@@ -46,8 +48,15 @@ class Memory(msgspec.Struct):
 
 
 class Watch:
-    def __init__(self, model: Model, rules: MonitorRules, snapshot: bytes | None = None) -> None:
-        self._model, scale = model, model.scale
+    def __init__(
+        self,
+        model: Model,
+        rules: MonitorRules,
+        snapshot: bytes | None = None,
+        chronicle: Chronicle | None = None,
+    ) -> None:
+        """The `chronicle` is written up as outcomes are judged."""
+        self._model, self._chronicle, scale = model, chronicle, model.scale
         self._table = override_table(len(scale.classes), scale.ranks)
         self._memory = msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
         cases = model.calibration_cases
@@ -56,13 +65,11 @@ class Watch:
         self._incidents = Incidents(scale, cases, blind, rules, self._memory.incidents)
         betting = BettingDetector(rules.labels_between_false_alarms, cases, scale.ranks)
         self._detectors: list[Detector] = [betting, CDDM(), HDDMA(), RDDM()]
-        for detector in self._detectors:
-            with suppress(KeyError, ValueError):  # it is new, or its settings have changed
-                detector.restore(self._memory.detectors[detector.name])
+        restore_all(self._detectors, self._memory.detectors)
 
     def snapshot(self) -> bytes:
         self._memory.incidents = self._incidents.memory()
-        self._memory.detectors = {each.name: each.snapshot() for each in self._detectors}
+        self._memory.detectors = snapshot_all(self._detectors)
         return msgspec.msgpack.encode(self._memory)
 
     def judge(
@@ -70,21 +77,30 @@ class Watch:
     ) -> list[DriftEvent]:
         """The events that these outcomes raise, in order. `moment_of` takes an outcome's row."""
         first = self._incidents.judged + 1
-        events = list(self._signals(outcomes, moment_of)) if signals else []
-        for step in self._incidents.follow(outcomes):
+        readings = {
+            detector.name: detector.scan(outcomes.probabilities, outcomes.labels)
+            for detector in self._detectors
+            if signals or self._chronicle
+        }
+        events = list(self._signals(readings, outcomes, moment_of)) if signals else []
+        # An alarm detector's evidence is shown as it counts, with groups and corrections.
+        evidence = {name: each.evidence for name, each in readings.items()}
+        for step in self._incidents.follow(outcomes, evidence):
             events.append(self._incident_event(step, moment_of(step.position - first)))
+        if chronicle := self._chronicle:
+            ranks = self._model.scale.ranks
+            chronicle.bins = chronicle.timeline.extended(outcomes, ranks, evidence).snapshot()
         return sorted(events, key=lambda event: event.position)
 
     def _signals(
-        self, outcomes: Outcomes, moment_of: Callable[[int], Moment]
+        self, readings: dict[str, Readings], outcomes: Outcomes, moment_of: Callable[[int], Moment]
     ) -> Iterator[DriftEvent]:
         """Each detector on its own, on the model's probabilities as they are."""
         earlier = self._incidents.recent
         known = earlier + outcomes
-        for detector in self._detectors:
-            statuses, spans = detector.scan(outcomes.probabilities, outcomes.labels)
-            before = np.append(self._memory.statuses.get(detector.name, 0), statuses[:-1])
-            self._memory.statuses[detector.name] = int(statuses[-1])
+        for name, (statuses, spans, _) in readings.items():
+            before = np.append(self._memory.statuses.get(name, 0), statuses[:-1])
+            self._memory.statuses[name] = int(statuses[-1])
             starts_warning = (statuses == Status.WARNING) & (before != Status.WARNING)
             for row in np.flatnonzero((statuses == Status.DRIFT) | starts_warning).tolist():
                 end, moment = len(earlier) + row + 1, moment_of(row)
@@ -92,13 +108,11 @@ class Watch:
                 level = Status(statuses[row]).name.lower()
                 yield DriftEvent(
                     **self._shown_by(evidence, self._incidents.judged + row + 1, moment),
-                    event_id=stable_id(
-                        self._model.version, detector.name, level, moment.referral_id
-                    ),
+                    event_id=stable_id(self._model.version, name, level, moment.referral_id),
                     scope="signal",
                     level=level,
                     kind="real",
-                    detector=detector.name,
+                    detector=name,
                 )
 
     def _incident_event(self, step: Development, moment: Moment) -> DriftEvent:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from schemas import InputError
 from schemas.errors import explain
+from streams.durable import replace_file
 
 
 class Job(BaseModel):
@@ -59,6 +60,4 @@ class JobFile:
             worklist = before.model_copy(deep=True)
             yield worklist
             if worklist != before:
-                draft = self._path.with_suffix(".draft")
-                draft.write_text(worklist.model_dump_json(indent=2))
-                draft.replace(self._path)
+                replace_file(self._path, worklist.model_dump_json(indent=2))

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from schemas.events import GateEvidence
+from streams.durable import replace_file
 
 # It is scored again when its labels have grown by this much, and by a few at least.
 GROWTH = 1.1
@@ -33,6 +34,4 @@ class Records:
 
     def write(self, version: str, record: CandidateRecord) -> None:
         self._folder.mkdir(exist_ok=True)
-        draft = self._folder / ".draft"
-        draft.write_text(record.model_dump_json(indent=2))
-        draft.replace(self._folder / f"{version}.json")
+        replace_file(self._folder / f"{version}.json", record.model_dump_json(indent=2))

@@ -1,64 +1,88 @@
 """The retraining worker's shell: a kafka-python consumer, and a process that trains."""
 
+import logging
+import shutil
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, closing, suppress
 
 from filelock import FileLock, Timeout
-from kafka.errors import CommitFailedError, RebalanceInProgressError
+from kafka import OffsetAndMetadata
+from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
 
 from schemas import InputError
-from streams.announcer import announce_steps
-from streams.broker import Broker, Publisher, poll
-from streams.heartbeat import Heartbeat
-from streams.outages import outlast_outages
+from streams import logs, metrics
+from streams.announcer import Announcer
+from streams.broker import poll
+from streams.cluster import TopicsChangedError
 from streams.registry import Registry
+from streams.retraining.job import JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
+from streams.station import Station
 from streams.topics import Outgoing, Record
 
 BATCH_SIZE = 2000
 POLL_MS = 500
+LEAVE_MS = 2000
 REVIEW_SECONDS = 2.0
 PAUSE_AFTER_A_CRASH_SECONDS = 5.0
+PAUSE_FOR_ROOM_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
 
 
 class RetrainingService:
-    def __init__(self, broker: Broker, registry: Registry, rules: RetrainingRules) -> None:
-        self._topics, self._registry, self._rules = broker.topics, registry, rules
-        self._publish = Publisher(broker).publish
-        self._consumer = broker.consumer("retrain")
-        self._consumer.subscribe(list(self._topics.for_retraining))
-        self._retrainer = Retrainer(registry, self._topics, rules)
+    def __init__(self, station: Station, registry: Registry, rules: RetrainingRules) -> None:
+        self._station, self._registry, self._rules = station, registry, rules
+        self._retrainer = station.outlast(Retrainer, registry, station.topics, rules)
+        self._announcer = Announcer(registry, station.topics.models, station.publish)
+        self._consumer = station.outlast(station.broker.consumer, station.role)
+        self._consumer.subscribe(list(station.inputs))
         self._training: subprocess.Popen[bytes] | None = None
         self._reviewed_at = self._rest_until = 0.0
 
     def work(self) -> None:
-        records = outlast_outages(poll, self._consumer, BATCH_SIZE, POLL_MS)
+        records = self._station.outlast(poll, self._consumer, BATCH_SIZE, POLL_MS)
         if records:
-            outlast_outages(self._handle, records)
+            with metrics.BATCH_SECONDS.time():
+                self._station.perform(self._handle, records)
         # In a backlog the archive lacks cases that Kafka has, so training waits for its end.
         if len(records) < BATCH_SIZE and time.monotonic() - self._reviewed_at >= REVIEW_SECONDS:
             self._reviewed_at = time.monotonic()
-            self._review()
+            self._station.perform(self._review)
+        if self._consumer.assignment():
+            self._station.heartbeat.beat()
+
+    def rewind(self, topics: Collection[str]) -> None:
+        """Take back what may have been committed to topics that are new."""
+        own = [partition for partition in self._consumer.assignment() if partition.topic in topics]
+        with suppress(KafkaError):
+            self._consumer.commit(dict.fromkeys(own, OffsetAndMetadata(0, "", -1)), LEAVE_MS)
 
     def close(self) -> None:
         if self._training:
             self._training.terminate()  # the job says "training", so the next worker resumes it
-        self._consumer.close(timeout_ms=2000)
+        self._consumer.close(timeout_ms=LEAVE_MS)
 
     def _handle(self, records: list[Record]) -> None:
+        topics = self._station.topics
         # Inference and the monitor read the same records and report those that are unusable.
         dead_letters = self._retrainer.consume(records, time.time())
-        own = [letter for letter in dead_letters if letter.topic == self._topics.drift]
-        self._publish([Outgoing.to(self._topics.dead_letters, letter) for letter in own])
+        own = [letter for letter in dead_letters if letter.topic == topics.drift]
+        self._station.publish([Outgoing.to(topics.dead_letters, letter) for letter in own])
         # After a rebalance the records come again, which changes nothing.
         with suppress(CommitFailedError, RebalanceInProgressError):
             self._consumer.commit()
+        metrics.RECORDS.inc(len(records))
+        metrics.DEAD_LETTERS.inc(len(own))
 
     def _review(self) -> None:
-        outlast_outages(announce_steps, self._registry, self._topics.models, self._publish)
+        self._announcer.announce()
         self._retrainer.forget_old_cases(time.time())
         if self._training:
             status = self._training.poll()
@@ -70,24 +94,49 @@ class RetrainingService:
             self._rest_until = time.monotonic() + PAUSE_AFTER_A_CRASH_SECONDS * bool(status)
         due = self._retrainer.is_due(time.time()) or self._retrainer.has_candidate_to_score()
         if due and time.monotonic() >= self._rest_until:
-            # A process of its own gives its memory back, and cannot stall consumption.
-            command = [sys.executable, "-P", "-m", "streams.retraining.training_process"]
-            arguments = [str(self._registry.home), self._rules.model_dump_json()]
-            self._training = subprocess.Popen([*command, *arguments])
+            self._start_training()
+
+    def _start_training(self) -> None:
+        # Only training waits: cases and erasures need far less room, and must go on.
+        if not self._registry.has_room_for_a_model():
+            log.warning("training is put off until %s has room for a model", self._registry.home)
+            self._rest_until = time.monotonic() + PAUSE_FOR_ROOM_SECONDS
+            return
+        # A process of its own gives its memory back, and cannot stall consumption.
+        command = [sys.executable, "-P", "-m", "streams.retraining.training_process"]
+        arguments = [str(self._registry.home), self._rules.model_dump_json(), *logs.in_use()]
+        self._training = subprocess.Popen([*command, *arguments])
 
 
-def run_retraining(
-    broker: Broker, registry: Registry, rules: RetrainingRules, heartbeat: Heartbeat
-) -> None:
+def run_retraining(station: Station, registry: Registry, rules: RetrainingRules) -> None:
     try:
-        only_worker = FileLock(registry.home / "worker.lock").acquire(blocking=False)
+        only_worker = station.outlast(FileLock(registry.home / "worker.lock", timeout=0).acquire)
     except Timeout:
         raise InputError(f"another retraining worker is using {registry.home}") from None
+    metrics.report_on_scrape(lambda: metrics.group_lag(station.role, station.broker))
+    metrics.report_on_scrape(lambda: metrics.model_standings(registry))
+    metrics.report_on_scrape(lambda: _job_and_disk(registry))
     # A signal ends the loop by an exception, wherever it is: every step is safe to cut short.
     with only_worker, ExitStack() as cleanup:
-        cleanup.callback(heartbeat.stop)
-        service = outlast_outages(RetrainingService, broker, registry, rules)
-        cleanup.callback(service.close)
-        while True:
-            service.work()
-            heartbeat.beat()
+        cleanup.callback(station.heartbeat.stop)
+        service = cleanup.enter_context(closing(RetrainingService(station, registry, rules)))
+        try:
+            while True:
+                service.work()
+        except TopicsChangedError as change:
+            service.rewind(change.recreated)
+            why = str(change)
+        except Exception:
+            log.exception("%s failed; its batch will be delivered again", station.role)
+            sys.exit(1)
+    station.start_again(why)
+
+
+def _job_and_disk(registry: Registry) -> Iterable[Metric]:
+    job = JobFile(registry.home).read().job
+    states = GaugeMetricFamily("triagewatch_retraining", "1 for the job's state.", labels=["state"])
+    for state in ("waiting for labels", "training", "failed"):
+        states.add_metric([state], job is not None and job.state == state)
+    yield states
+    free = shutil.disk_usage(registry.home).free
+    yield GaugeMetricFamily("triagewatch_disk_free_bytes", "Room under the home folder.", free)

@@ -1,4 +1,4 @@
-"""The worker's heavy work: `python -m streams.retraining.training_process HOME RULES`."""
+"""The worker's heavy work, in a process of its own."""
 
 import logging
 import os
@@ -18,8 +18,8 @@ NICENESS = 10  # predictions come first, but a busy server must not starve train
 log = logging.getLogger("streams.retraining")
 
 
-def main(home: str, rules_as_json: str) -> None:
-    start_logging()
+def main(home: str, rules_as_json: str, *logging_settings: str) -> None:
+    start_logging(*logging_settings)
     os.nice(NICENESS)
     # A worker that was killed may have left its training process running.
     with FileLock(Path(home) / "training.lock"):

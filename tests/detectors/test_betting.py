@@ -20,9 +20,9 @@ def test_even_with_no_slack_false_alarms_are_rarer_than_the_threshold(attributes
     groups = chance.integers(1, 6, (len(rows), attributes)) + 5 * np.arange(attributes)
     detector, start, alarms = BettingDetector(200, ranks=RANKS), 0, 0
     detector.slack = Slack(1e-6, 1.0)
-    while finding := detector.first_drift(
+    while finding := detector.scan_to_drift(
         *(a[start : start + 9000] for a in (rows, labels, groups))
-    ):
+    )[1]:
         start, alarms = start + finding.row + 1, alarms + 1
     assert 50 < alarms <= len(rows) / 200
 
@@ -41,7 +41,7 @@ def test_a_model_that_always_says_the_same_raises_nothing():
 def test_it_says_which_way_the_labels_moved_and_since_when():
     rows, labels, chance = calibrated(2000)
     labels[1000:] = np.minimum(3, labels[1000:] + (chance.random(1000) < 0.5))
-    finding = BettingDetector(ranks=RANKS).first_drift(rows, labels, np.zeros((2000, 0)))
+    finding = BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, np.zeros((2000, 0)))[1]
     assert finding.override in (LESS_URGENT, ONE_LEVEL_DOWN)
     assert 1000 < finding.row < 1100
     assert finding.row - finding.span == pytest.approx(1000, abs=30)
@@ -51,8 +51,8 @@ def test_a_change_in_one_group_is_found_sooner_and_the_group_is_named():
     rows, labels, chance = calibrated(6000)
     groups = chance.integers(1, 21, (6000, 1))
     labels[(groups[:, 0] == 7) & (np.arange(6000) >= 1000)] = 0
-    grouped = BettingDetector(ranks=RANKS).first_drift(rows, labels, groups)
-    plain = BettingDetector(ranks=RANKS).first_drift(rows, labels, groups[:, :0])
+    grouped = BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, groups)[1]
+    plain = BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, groups[:, :0])[1]
     assert (grouped.group, grouped.override) == (7, TO_CLASS + 0)
     assert 0 < grouped.row - 1000 < (plain.row - 1000) / 2
 
@@ -83,7 +83,7 @@ def test_the_case_mix_detector_sees_harder_cases_and_nothing_in_a_steady_stream(
 
 def test_a_group_that_is_listed_twice_is_bet_on_once():
     rows, labels, _ = calibrated(5000)
-    assert BettingDetector(ranks=RANKS).first_drift(rows, labels, np.ones((5000, 3))) is None
+    assert BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, np.ones((5000, 3)))[1] is None
 
 
 def test_a_snapshot_with_another_order_of_urgency_is_refused():

@@ -36,7 +36,7 @@ def test_statuses_and_onsets_match_the_papers_equations(seed, window, classes, e
     wrong = rng.random(60 * len(error_rates)) < np.repeat(error_rates, 60)
     rows = rng.dirichlet([0.1] * classes, len(wrong))
     labels = (rows.argmax(axis=1) + wrong) % classes
-    readings = list(zip(*CDDM(window).scan(rows, labels), strict=True))
+    readings = list(zip(*CDDM(window).scan(rows, labels, with_evidence=False)[:2], strict=True))
     assert readings == list(by_the_equations(rows.tolist(), labels.tolist(), window))
 
 

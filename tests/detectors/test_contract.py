@@ -88,8 +88,16 @@ def test_restoring_rolls_a_used_detector_back(kind):
 
 
 @every_kind
+def test_the_evidence_is_full_at_a_drift_and_only_there(kind):
+    statuses, _, evidence = kind().scan(ROWS, LABELS)
+    assert evidence.min() >= 0
+    np.testing.assert_array_equal(evidence == 1, statuses == Status.DRIFT)
+    assert evidence[statuses == Status.WARNING].mean() > evidence[statuses == Status.STABLE].mean()
+
+
+@every_kind
 def test_only_signals_have_a_span_and_it_lies_within_the_stream(kind):
-    statuses, spans = kind().scan(ROWS, LABELS)
+    statuses, spans, _ = kind().scan(ROWS, LABELS)
     assert spans.dtype == np.int64
     np.testing.assert_array_equal(spans > 0, statuses != Status.STABLE)
     assert (spans <= np.arange(1, len(ROWS) + 1)).all()
@@ -118,7 +126,7 @@ def test_any_kind_of_sequence_gives_the_same_answers(kind, recast):
 @every_kind
 def test_reordering_the_classes_changes_nothing(kind):
     reordered = kind().scan(ROWS[:, ::-1], 2 - LABELS)
-    np.testing.assert_array_equal(reordered, kind().scan(ROWS, LABELS))
+    np.testing.assert_allclose(reordered, kind().scan(ROWS, LABELS), atol=1e-9)
 
 
 @every_kind

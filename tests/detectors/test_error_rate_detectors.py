@@ -71,7 +71,7 @@ def test_a_rise_in_errors_is_one_drift(kind, position, tail):
 @both
 def test_the_onset_is_the_start_of_the_current_run_of_warnings(kind):
     errors = np.random.default_rng(0).random(6000) < np.repeat([0.1, 0.25, 0.5], 2000)
-    statuses, spans = scan(kind(), errors)
+    statuses, spans, _ = scan(kind(), errors)
     assert spans[statuses == Status.DRIFT].max() > 1
     run = 0
     for status, span in zip(statuses, spans, strict=True):

@@ -4,7 +4,7 @@ import pytest
 
 from schemas import InputError, ModelEvent
 from schemas.events import GateEvidence, Origin, Scores
-from streams.announcer import announce_steps
+from streams.announcer import Announcer
 from streams.registry import Registry
 
 SCORES = Scores(accuracy=0.5, log_loss=1.0, under_triage=None)
@@ -91,7 +91,7 @@ def test_each_step_is_announced_once(registry):
     published = []
     for act in (lambda: None, lambda: registry.suspend("x"), lambda: None):
         act()
-        announce_steps(registry, "models", published.extend)
+        Announcer(registry, "models", published.extend).announce()
     assert [ModelEvent.decode(m.value) for m in published] == registry.ledger().steps
 
 

@@ -8,13 +8,11 @@ from triagewatch.output import print_table, results
 def erase(referral_ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
     """Remove referrals from the case archive and Redis, so that they never come back."""
     from streams.erasing import erase_referrals
-    from streams.monitoring.redis_store import RedisStore
     from triagewatch.settings import load_settings
 
     settings = load_settings()
-    store = RedisStore(settings.redis.get_secret_value(), settings.prefix)
     found, retentions = erase_referrals(
-        referral_ids, settings.home, settings.broker, store, settings.monitor_rules
+        referral_ids, settings.home, settings.broker, settings.store, settings.monitor_rules
     )
     results.print(
         f"Erased {len(referral_ids):,} from Redis and the archive, which had {found:,} of them. "

@@ -10,6 +10,6 @@ def health(role: Annotated[Literal["inference", "monitor", "retrain"], Argument(
     from streams.heartbeat import Heartbeat
     from triagewatch.settings import load_settings
 
-    healthy = Heartbeat.of(load_settings().prefix, role).is_fresh
+    healthy = Heartbeat(load_settings().prefix, role).is_fresh_on_this_machine
     results.print(f"{role} is {'working' if healthy else 'stopped or stalled'}")
     raise Exit(0 if healthy else 1)

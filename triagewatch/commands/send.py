@@ -28,6 +28,7 @@ def send(
 ) -> None:
     """Publish files to Kafka. If any row is bad, nothing is sent."""
     from streams.broker import Publisher
+    from streams.cluster import Cluster
     from streams.registry import Registry
     from streams.topics import Outgoing
     from triagewatch.columns import Columns
@@ -51,7 +52,8 @@ def send(
     if dry_run:
         sys.stdout.buffer.writelines(message.value + b"\n" for message in messages)
         return
-    broker.create_topics(settings.join_retention)
+    with closing(Cluster(broker)) as cluster:
+        cluster.provide([topic], settings.join_retention)
     with closing(Publisher(broker)) as publisher, progress_bars() as progress:
         for start in range(0, len(messages), MESSAGES_AT_ONCE):
             progress("Sending", start, len(messages))

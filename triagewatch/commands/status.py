@@ -10,14 +10,12 @@ if TYPE_CHECKING:
 
 def status(as_json: options.Json = False) -> None:
     """Show the live model, the services' lag, open incidents and the monitor's counts."""
-    from streams.monitoring.redis_store import RedisStore
     from streams.overview import overview
     from streams.registry import Registry
     from triagewatch.settings import load_settings
 
     settings = load_settings()
-    store = RedisStore(settings.redis.get_secret_value(), settings.prefix)
-    now = overview(settings.broker, store, Registry(settings.home))
+    now = overview(settings.broker, settings.store, Registry(settings.home))
     if as_json:
         print(now.model_dump_json())
     else:

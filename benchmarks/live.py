@@ -1,0 +1,183 @@
+"""The live services on real Kafka and Redis: throughput, latency, Redis's size and memory."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+
+from benchmarks import data, report
+from benchmarks.commands import run, triagewatch, write_cases
+from benchmarks.stage import Stage, message, servers, wait_until
+from classifier.cases import Case
+from streams.broker import Publisher, poll
+from streams.registry import Registry
+
+OUTCOMES = 150_000  # of two records each
+PEER_RECORDS = {"idle": 2 * OUTCOMES, "usual": 60_000}
+MILLION = 1_000_000
+NOTES = 12_000
+PACED_REFERRALS, PACE_SECONDS = 500, 0.1
+FLAT = 1.1  # at the end, against after a fifth of the records
+
+Stages = Callable[[], Stage]
+
+
+def monitor_rate(stage: Stage) -> float:
+    """From its first batch until the last outcome is judged, the queue's 3 s pause included."""
+    before = stage.store.state()
+
+    def records() -> int:
+        return sum(stage.store.state().offsets.values()) - sum(before.offsets.values())
+
+    with stage.running("monitor"):
+        started, head_start = wait_until(records, every=0.02), records()
+        ended = wait_until(lambda: stage.store.state().counts.judged == OUTCOMES)
+    return (2 * OUTCOMES - head_start) / (ended - started)
+
+
+def monitor(new_stage: Stages) -> None:
+    stage, rates = new_stage(), {}
+    stage.publish(stage.outcomes(OUTCOMES, days_ago=20))
+    for peer, records in PEER_RECORDS.items():
+        arguments = peer, stage.kafka, stage.redis_url, stage.prefix, str(records)
+        rates[peer] = float(
+            run([sys.executable, "-m", "benchmarks.faust_peers", *arguments]).output
+        )
+    ours = monitor_rate(stage)
+    rows = [
+        ("The monitor", f"{ours:,.0f}"),
+        ("The usual per-event agent", f"{rates['usual']:,.0f}"),
+        ("An agent that does nothing", f"{rates['idle']:,.0f}"),
+    ]
+    report.table(f"{2 * OUTCOMES:,} records", ("agent", "records a second"), rows)
+    report.target("2x the usual agent", f"{ours / rates['usual']:.1f}x", ours >= 2 * rates["usual"])
+    share = ours / rates["idle"]
+    report.target("70% of an agent that does nothing", f"{share:.0%}", share >= 0.7)
+
+
+def backlog(new_stage: Stages) -> None:
+    """The timed referrals are the older ones, or the waiting would hold up all judging."""
+    empty, full = new_stage(), new_stage()
+    used = full.store.info()["used_memory"]
+    full.publish(full.outcomes(MILLION, days_ago=10, labelled=False))
+    with full.running("monitor") as service:
+        sizes = memory_of(service, lambda: full.store.state().counts.waiting)
+    each = (full.store.info()["used_memory"] - used) / MILLION
+    wait_until(lambda: not full.store.info()["aof_rewrite_in_progress"])
+    rates = []
+    for stage in (empty, full):
+        stage.publish(stage.outcomes(OUTCOMES, days_ago=20))
+        rates.append(monitor_rate(stage))
+    figure = f"{rates[1] / rates[0]:.0%} ({rates[1]:,.0f} against {rates[0]:,.0f} a second)"
+    report.target("80% of the speed with a million waiting", figure, rates[1] >= 0.8 * rates[0])
+    report.target("under 500 bytes of Redis each", f"{each:.0f}", each < 500)
+    report_memory("monitor, all waiting", sizes)
+
+
+def inference(new_stage: Stages, cases: Sequence[Case], model: Path, scratch: Path) -> None:
+    """Start-up is left out of both: `predict`'s is the time that it takes over one row."""
+    notes = [{"referral_id": n, "text": case.note.text} for n, case in enumerate(cases[:NOTES])]
+    files = [write_cases(cases[:rows], scratch / f"{rows}.csv") for rows in (1, NOTES)]
+    for threads in (1, 2):
+        options = "--model", model, "--out", scratch / "out.csv", "--threads", threads
+        start_up, whole = (triagewatch("predict", file, *options).seconds for file in files)
+        offline, stage = (NOTES - 1) / (whole - start_up), with_model(new_stage(), model)
+        stage.publish(message(stage.topics.referrals, note) for note in notes)
+        with stage.running("inference", threads=threads):
+            started, head_start = wait_until(stage.predictions, every=0.02), stage.predictions()
+            ended = wait_until(lambda: stage.predictions() >= NOTES)  # noqa: B023
+        live = (NOTES - head_start) / (ended - started)
+        figure = f"{live / offline:.0%} ({live:.0f} against {offline:.0f} a second)"
+        report.target(f"85% of `predict`, {threads} thread(s)", figure, live >= 0.85 * offline)
+
+
+def latency(stage: Stage, cases: Sequence[Case]) -> None:
+    """From a producer's `send` to a consumer's having the prediction."""
+    consumer, publisher, delays = stage.broker.consumer(), Publisher(stage.broker), []
+    consumer.subscribe([stage.topics.predictions])
+    with closing(consumer), closing(publisher), stage.running("inference"):
+        for number, case in enumerate(cases[: PACED_REFERRALS + 1]):
+            sent_at = time.perf_counter()
+            referral = {"referral_id": number, "text": case.note.text}
+            publisher.publish([message(stage.topics.referrals, referral)])
+            while not (records := poll(consumer, 1, 1000)):
+                pass
+            assert json.loads(records[0].value)["predicted"]
+            delays.append(time.perf_counter() - sent_at)
+            time.sleep(max(0, PACE_SECONDS - delays[-1]))
+    median, slow = 1000 * np.percentile(delays[1:], [50, 99])  # the first waits for the start
+    report.target(
+        "99th percentile under 150 ms", f"{slow:.0f} ms (median {median:.0f})", slow < 150
+    )
+
+
+def memory(new_stage: Stages, cases: Sequence[Case], model: Path) -> None:
+    stage = with_model(new_stage(), model)
+    texts = islice(cycle(case.note.text for case in cases), MILLION)
+    stage.publish(
+        message(stage.topics.referrals, {"referral_id": number, "text": text})
+        for number, text in enumerate(texts)
+    )
+    with stage.running("retrain") as service:
+        sizes = memory_of(service, lambda: sum(stage.cluster.committed("retrain").values()))
+    report_memory("retrain", sizes)
+    with stage.running("inference", threads=1) as service:
+        report_memory("inference", memory_of(service, stage.predictions))
+    stage = new_stage()
+    stage.publish(stage.outcomes(MILLION // 2, days_ago=20))
+    with stage.running("monitor") as service:
+        report_memory("monitor", memory_of(service, lambda: 2 * stage.store.state().counts.judged))
+
+
+def memory_of(service: psutil.Process, records: Callable[[], int]) -> list[float]:
+    """Megabytes after each fifth of a million records."""
+    sizes = []
+    for fifth in range(1, 6):
+        wait_until(lambda: records() >= fifth * MILLION // 5, every=0.5)  # noqa: B023
+        sizes.append(service.memory_info().rss / 1e6)
+    return sizes
+
+
+def report_memory(name: str, sizes: list[float]) -> None:
+    figure = ", ".join(f"{size:.0f}" for size in sizes) + " MB"
+    report.target(f"flat memory, {name}", figure, sizes[-1] <= FLAT * sizes[0])
+
+
+def with_model(stage: Stage, model: Path) -> Stage:
+    Registry(stage.home).add(model, by="benchmark")
+    return stage
+
+
+def main() -> None:
+    folder, parts = data.arguments(__doc__, ["monitor", "backlog", "inference", "memory"])
+    cases = data.neiss(folder)
+    with servers() as new_stage, TemporaryDirectory() as name:
+        scratch = Path(name)
+        past = write_cases(cases[:2000], scratch / "past.csv")
+        if "monitor" in parts:
+            monitor(new_stage)
+        if "backlog" in parts:
+            backlog(new_stage)
+        if "inference" in parts:
+            model = scratch / "bert"
+            triagewatch("train", past, "--encoder", data.BERT, "--out", model)
+            print(
+                f"\nbert-base at depth {json.loads((model / 'manifest.json').read_text())['depth']}"
+            )
+            inference(new_stage, cases[2000:], model, scratch)
+            latency(with_model(new_stage(), model), cases[2000 + NOTES :])
+        if "memory" in parts:  # a small model, as the service around it is what might leak
+            model = scratch / "small"
+            triagewatch("train", past, "--encoder", data.MINILM, "--depth", 1, "--out", model)
+            memory(new_stage, cases, model)
+
+
+if __name__ == "__main__":
+    main()
