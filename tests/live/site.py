@@ -7,11 +7,14 @@ import sys
 import time
 import uuid
 from collections import defaultdict
+from functools import cached_property
 
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import CoordinatorNotAvailableError, GroupIdNotFoundError
 
 COMMAND = [sys.executable, "-m", "triagewatch"]
 PATIENCE_SECONDS = 90
+STOP_WITHIN_SECONDS = 10
 
 
 class Site:
@@ -25,26 +28,34 @@ class Site:
             "TRIAGEWATCH_PREFIX": self.prefix,
             "TRIAGEWATCH_LOG_LEVEL": "DEBUG",
         }
+        self.launcher = []  # goes before every command
         self._processes = []
-        self._producer = KafkaProducer(bootstrap_servers=kafka_address, linger_ms=5)
         self._consumers, self._received = {}, defaultdict(list)
 
     def close(self):
         for process in self._processes:
             process.terminate()
         for process in self._processes:
-            process.wait()
-        for client in (self._producer, *self._consumers.values()):
-            client.close()
+            try:
+                process.wait(3 * STOP_WITHIN_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+        self._close_producer()
+        for consumer in self._consumers.values():
+            consumer.close()
 
-    def command(self, *arguments):
-        done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+    def attempt(self, *arguments):
+        """Run a command that may fail."""
+        return subprocess.run(
+            [*self.launcher, *COMMAND, *map(str, arguments)],
             env=self.environment,
             cwd=self.folder,
             capture_output=True,
             text=True,
         )
+
+    def command(self, *arguments):
+        done = self.attempt(*arguments)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -52,7 +63,7 @@ class Site:
         overrides = {f"TRIAGEWATCH_{name.upper()}": str(value) for name, value in settings.items()}
         with (self.folder / "services.log").open("ab") as log:
             process = subprocess.Popen(
-                [*COMMAND, "run", role],
+                [*self.launcher, *COMMAND, "run", role],
                 env=self.environment | overrides,
                 cwd=self.folder,
                 stdout=log,
@@ -60,6 +71,34 @@ class Site:
             )
         self._processes.append(process)
         return process
+
+    def stop(self, *processes):
+        """Send SIGTERM, which must end each cleanly and in good time."""
+        deadline = time.monotonic() + STOP_WITHIN_SECONDS
+        for process in processes:
+            process.terminate()
+        statuses = [process.wait(deadline - time.monotonic()) for process in processes]
+        assert statuses == [0] * len(processes), self.log
+
+    def workers(self, role):
+        """The members of the role's group, once each has been given its partitions."""
+        name = f"{self.prefix}.{role}"
+        with KafkaAdminClient(bootstrap_servers=self.kafka_address) as admin:
+            try:
+                group = admin.describe_groups([name])[name]
+            except (CoordinatorNotAvailableError, GroupIdNotFoundError):
+                return set()
+        stable = group["group_state"] == "Stable"
+        return {member["member_id"] for member in group["members"] if stable}
+
+    def recreate_topics(self, *topics):
+        with KafkaAdminClient(bootstrap_servers=self.kafka_address) as admin:
+            admin.delete_topics([f"{self.prefix}.{topic}" for topic in topics])
+        self.create_topics()
+        # Our own clients hold offsets and sequence numbers of the old topics.
+        self._close_producer()
+        for topic in self._consumers.keys() & topics:
+            self._consumers.pop(topic).close()
 
     def create_topics(self):
         (self.folder / "nothing.csv").write_text("referral_id,label\n")
@@ -82,26 +121,27 @@ class Site:
         self._producer.flush()
 
     def read(self, topic):
-        """Everything on the topic so far."""
+        """Every message on the topic so far."""
+        return [json.loads(record.value) for record in self.records(topic)]
+
+    def records(self, topic):
         name = f"{self.prefix}.{topic}"
         if topic not in self._consumers:
-            consumer = KafkaConsumer(
-                bootstrap_servers=self.kafka_address, auto_offset_reset="earliest"
-            )
+            consumer = KafkaConsumer(**self._client_options, auto_offset_reset="earliest")
             consumer.assign([TopicPartition(name, n) for n in consumer.partitions_for_topic(name)])
             self._consumers[topic] = consumer
         consumer = self._consumers[topic]
         ends = consumer.end_offsets(list(consumer.assignment()))
         while any(consumer.position(partition) < end for partition, end in ends.items()):
             for records in consumer.poll(200).values():
-                self._received[topic] += [json.loads(record.value) for record in records]
+                self._received[topic] += records
         return self._received[topic]
 
-    def wait_for(self, condition):
+    def wait_for(self, condition, pause=0.3):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (result := condition()):
             assert time.monotonic() < deadline, f"gave up waiting; the services said:\n{self.log}"
-            time.sleep(0.3)
+            time.sleep(pause)
         return result
 
     def wait_for_message(self, topic, **fields):
@@ -123,3 +163,17 @@ class Site:
             return status["lag"] == 0 and status["counts"]["judged"] >= judged and status["counts"]
 
         return self.wait_for(settled)
+
+    @property
+    def _client_options(self):
+        # By default, a client may take half a minute to notice that Kafka is back.
+        return {"bootstrap_servers": self.kafka_address, "reconnect_backoff_max_ms": 1000}
+
+    @cached_property
+    def _producer(self):
+        """Made on first use, because a site may be set up before its Kafka."""
+        return KafkaProducer(**self._client_options, linger_ms=5)
+
+    def _close_producer(self):
+        if producer := vars(self).pop("_producer", None):
+            producer.close()

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -32,9 +33,9 @@ def small_home(site, model_folder):
 
 
 def fill(file):
-    with file.open("ab", buffering=0) as filler, pytest.raises(OSError, match="No space"):
-        while filler.write(bytes(2**20)):
-            pass
+    with file.open("wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(file.parent).free)
+    assert shutil.disk_usage(file.parent).free == 0
 
 
 def test_a_full_disk_stops_no_prediction_and_loses_no_case(site, small_home, model_folder):
