@@ -12,6 +12,7 @@ from streams.access import KafkaAccess
 from streams.topics import CLOCK_SKEW_SECONDS, Outgoing, Record, Topics
 
 CONNECT_TIMEOUT_MS = 5_000
+PUBLISH_TIMEOUT_SECONDS = 15
 PRODUCER_BATCH_BYTES = 256 * 1024
 MAX_BATCH_BYTES = MAX_RECORD_BYTES + PRODUCER_BATCH_BYTES
 
@@ -64,7 +65,7 @@ class Publisher:
             **broker.client_options,
             batch_size=PRODUCER_BATCH_BYTES,
             max_request_size=MAX_BATCH_BYTES,
-            linger_ms=20,
+            linger_ms=1000,  # `publish` flushes, so this only keeps batches whole until then
             metrics_enabled=False,
         )
 
@@ -79,7 +80,7 @@ class Publisher:
             )
             for message in messages
         ]
-        self._producer.flush()
+        self._producer.flush(PUBLISH_TIMEOUT_SECONDS)
         for receipt in receipts:
             receipt.get()
 

@@ -11,6 +11,7 @@ from typing import Any
 from schemas import InputError
 
 OUR_PACKAGES = ("classifier", "streams", "triagewatch")
+REPEAT_AFTER_SECONDS = 30
 
 _in_use = ["triagewatch", "INFO", "text"]
 
@@ -26,8 +27,7 @@ class DiscreetFormatter(logging.Formatter):
         self._service, self._as_json = service, as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        ours = record.name.partition(".")[0] in OUR_PACKAGES
-        message = record.getMessage() if ours else _template_of(record)
+        message = record.getMessage() if _is_ours(record) else _template_of(record)
         error = record.exc_info[1] if record.exc_info else None
         fields = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -41,6 +41,24 @@ class DiscreetFormatter(logging.Formatter):
             return json.dumps(fields | fault)
         line = "{time} {level} {service} {logger}: {message}".format_map(fields)
         return "\n".join([line, *fault.values()])
+
+
+class _NoRepeats(logging.Filter):
+    """In an outage, a Kafka client logs one line a hundred times a second."""
+
+    def __init__(self) -> None:
+        self._quiet_until: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        place = record.pathname, record.lineno
+        if _is_ours(record) or record.created >= self._quiet_until.get(place, 0):
+            self._quiet_until[place] = record.created + REPEAT_AFTER_SECONDS
+            return True
+        return False
+
+
+def _is_ours(record: logging.LogRecord) -> bool:
+    return record.name.partition(".")[0] in OUR_PACKAGES
 
 
 def describe_fault(error: BaseException) -> str:
@@ -62,6 +80,7 @@ def start_logging(service: str, level: str, log_format: str) -> None:
     _in_use[:] = service, level, log_format
     handler = logging.StreamHandler()
     handler.setFormatter(DiscreetFormatter(service, as_json=log_format == "json"))
+    handler.addFilter(_NoRepeats())
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.captureWarnings(capture=True)
     for package in OUR_PACKAGES:
@@ -80,4 +99,5 @@ def _log_uncaught(error: BaseException) -> None:
 
 
 def _log_uncaught_elsewhere(report: Any) -> None:
-    logging.getLogger(__name__).error("a fault in the background", exc_info=report.exc_value)
+    if isinstance(report.exc_value, Exception):  # not a cancellation or an exit
+        logging.getLogger(__name__).error("a fault in the background", exc_info=report.exc_value)

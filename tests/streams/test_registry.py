@@ -8,7 +8,7 @@ from streams.announcer import Announcer
 from streams.registry import Registry
 
 SCORES = Scores(accuracy=0.5, log_loss=1.0, under_triage=None)
-ORIGIN = Origin(step="fine-tune", cases=90, first_received_at=0, last_received_at=1)
+ORIGIN = Origin(step="fine-tune", cases=90, first_received_at=1.7e9, last_received_at=1.8e9)
 
 
 def evidence(compared_with, refusal=None):
