@@ -55,7 +55,8 @@ def main(kind: str, kafka: str, redis_url: str, prefix: str, records: str) -> No
                 print(seen / (time.perf_counter() - started), file=sys.__stdout__, flush=True)
                 os._exit(0)
 
-    faust.Worker(app, loglevel="error", quiet=True).execute_from_commandline()
+    # At a quieter level Faust draws a spinner, which has every debug message made.
+    faust.Worker(app, loglevel="info", logfile=os.devnull, quiet=True).execute_from_commandline()
 
 
 if __name__ == "__main__":

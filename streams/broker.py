@@ -12,6 +12,7 @@ from streams.access import KafkaAccess
 from streams.topics import CLOCK_SKEW_SECONDS, Outgoing, Record, Topics
 
 CONNECT_TIMEOUT_MS = 5_000
+FETCH_WAIT_MS = 100
 PUBLISH_TIMEOUT_SECONDS = 15
 PRODUCER_BATCH_BYTES = 256 * 1024
 MAX_BATCH_BYTES = MAX_RECORD_BYTES + PRODUCER_BATCH_BYTES
@@ -53,7 +54,7 @@ class Broker:
             isolation_level="read_committed",
             auto_offset_reset="earliest",
             allow_auto_create_topics=False,
-            fetch_max_wait_ms=100,
+            fetch_max_wait_ms=FETCH_WAIT_MS,
             metrics_enabled=False,
             session_timeout_ms=10_000,
         )

@@ -18,7 +18,7 @@ from faust.types import TP
 from faust.types.auth import CredentialsT
 
 from streams.access import KafkaAccess
-from streams.broker import Broker, record_of
+from streams.broker import FETCH_WAIT_MS, Broker, record_of
 from streams.topics import Record
 
 BUNDLES_AHEAD = 8
@@ -34,6 +34,8 @@ class _ConsumerThread(aiokafka.AIOKafkaConsumerThread):
         # Otherwise we would act on what an EHR wrote in a transaction and then aborted. Faust has
         # no setting for this, short of transactions of its own.
         consumer._isolation_level = "read_committed"
+        # While a fetch waits on a quiet topic, the busy ones on that broker cannot be fetched.
+        consumer._fetch_max_wait_ms = FETCH_WAIT_MS
         return consumer
 
 
