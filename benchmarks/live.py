@@ -16,6 +16,7 @@ from benchmarks import data, report
 from benchmarks.commands import run, triagewatch, write_cases
 from benchmarks.stage import Stage, message, servers, wait_until
 from classifier.cases import Case
+from classifier.folder import read_manifest
 from streams.broker import Publisher, poll
 from streams.registry import Registry
 
@@ -168,9 +169,7 @@ def main() -> None:
         if "inference" in parts:
             model = scratch / "bert"
             triagewatch("train", past, "--encoder", data.BERT, "--out", model)
-            print(
-                f"\nbert-base at depth {json.loads((model / 'manifest.json').read_text())['depth']}"
-            )
+            print(f"\nbert-base at depth {read_manifest(model).depth}")
             inference(new_stage, cases[2000:], model, scratch)
             latency(with_model(new_stage(), model), cases[2000 + NOTES :])
         if "memory" in parts:  # a small model, as the service around it is what might leak

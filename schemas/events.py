@@ -71,6 +71,7 @@ class DriftEvent(Message):
     figures: Figures | None = None
     expected_accuracy: float | None = None
     summary: str
+    test: bool = False
 
     @property
     def key(self) -> str:

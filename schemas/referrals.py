@@ -1,7 +1,7 @@
 """The messages about one referral: the referral, our prediction and the clinician's label."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictBool, StringConstraints, field_validator, model_validator
 
@@ -24,8 +24,14 @@ Attributes = dict[str, Attribute | None]
 Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
+def _or_a_number(schema: dict[str, Any]) -> None:
+    """A number is taken as its digits, which pydantic leaves out of the JSON Schema."""
+    text = {key: schema.pop(key) for key in ("type", "minLength", "maxLength") if key in schema}
+    schema["anyOf"] = [*schema.get("anyOf", [text]), {"type": "number"}]
+
+
 class _AboutReferral(Message):
-    referral_id: Identifier
+    referral_id: Identifier = Field(json_schema_extra=_or_a_number)
 
     @field_validator("referral_id")
     @classmethod
@@ -105,7 +111,9 @@ class Prediction(_AboutReferral):
 class Label(_AboutReferral):
     """The clinician's decision. A later one corrects it, and null withdraws it."""
 
-    label: str | None = Field(max_length=MAX_LABEL_LENGTH, repr=False)
+    label: str | None = Field(
+        max_length=MAX_LABEL_LENGTH, repr=False, json_schema_extra=_or_a_number
+    )
     labelled_at: Time | None = None
 
     @field_validator("label", mode="before")

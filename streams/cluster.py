@@ -67,7 +67,7 @@ class Cluster:
 
     def provide(self, needed: Collection[str], retention: timedelta) -> dict[str, str]:
         """Create our missing topics where that is allowed. Return the ids of those `needed`."""
-        topics = self._broker.topics
+        topics, created = self._broker.topics, []
         busy = (topics.referrals, topics.predictions, topics.labels)
         for topic in set(topics) - self._describe(topics).keys():
             # Redis must be told of erasures again whenever it is rebuilt.
@@ -82,13 +82,14 @@ class Cluster:
             try:
                 with suppress(TopicAlreadyExistsError):  # another service is starting too
                     self._admin.create_topics({topic: layout})
+                    created.append(topic)
             except _NOT_ALLOWED:
                 if topic in needed:
                     raise InputError(
                         f"topic {topic} is missing or hidden from this Kafka user, who may not "
                         "create it; docs/deploying.md lists the topics and permissions"
                     ) from None
-        self._admin.wait_for_topics(list(needed))
+        self._admin.wait_for_topics([*needed, *created])
         return self.topic_ids(needed)
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, str]:
@@ -141,7 +142,7 @@ class Cluster:
         return {t: timedelta(milliseconds=ms) if ms >= 0 else None for t, ms in kept.items()}
 
     def _describe(self, topics: Collection[str]) -> dict[str, Any]:
-        described = self._admin.describe_topics(list(topics))
+        described = self._admin.describe_topics(list(topics)) if topics else []
         return {topic["name"]: topic for topic in described if not topic["error_code"]}
 
     def _offsets(self, topics: Collection[str], which: int) -> dict[Partition, int]:

@@ -8,6 +8,7 @@ from itertools import groupby
 from kafka import OffsetAndMetadata, TopicPartition
 
 from schemas import DeadLetter, InputError, Label, Scale
+from schemas.ehr import EhrMapping, read_record
 from streams.broker import Broker, Publisher
 from streams.cluster import Cluster
 from streams.monitoring.join import unknown_label_reason
@@ -50,7 +51,7 @@ class DeadLetters:
                     letters[letter.key] = letter
         return sorted(letters.values(), key=lambda each: (each.topic, each.partition, each.offset))
 
-    def resubmit(self, monitor: State) -> Resubmission:
+    def resubmit(self, monitor: State, mapping: EhrMapping) -> Resubmission:
         """Publish again each record that can now be read. The others stay on the list.
 
         A record keeps its time, so that it cannot outrank an amendment that came after it.
@@ -65,7 +66,7 @@ class DeadLetters:
                         done.gone += 1
                         continue
                     try:
-                        self._check(record, monitor)
+                        self._check(record, monitor, mapping)
                     except InputError as fault:
                         done.still_unusable.append(record.dead_letter(fault))
                         outgoing.append(Outgoing.to(self._topic, record.dead_letter(fault)))
@@ -87,7 +88,11 @@ class DeadLetters:
             with closing(self._broker.consumer(ROLE)) as consumer:
                 consumer.commit(offsets)
 
-    def _check(self, record: Record, monitor: State) -> None:
+    def _check(self, record: Record, monitor: State, mapping: EhrMapping) -> None:
+        if record.topic == self._broker.topics.referrals:
+            if reason := read_record(record.value, mapping).why_unusable:
+                raise InputError(reason)
+            return
         message = self._broker.topics.kinds[record.topic].decode(record.value)
         if isinstance(message, Label) and message.label is not None:
             scales = [Scale(each.classes) for each in monitor.versions.values() if each.classes]

@@ -77,6 +77,9 @@ class Consumer(aiokafka.Consumer):
         if starts := {tp: 0 for tp in self.assignment() if tp.topic in recreated}:
             await super()._commit(starts)
 
+    def on_buffer_full(self, tp: TP) -> None:
+        """A full queue holds fetching up anyway. Faust would also pause it for a second."""
+
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 

@@ -91,7 +91,7 @@ class Replay:
             record = self._append(topic, delivery.message.encode(), delivery.at)
             if is_referral:
                 referrals.append((record, delivery.monitored))
-        predictions, _ = self._triage.answer([record for record, _ in referrals])
+        predictions = self._triage.answer([record for record, _ in referrals]).predictions
         for prediction, (record, monitored) in zip(predictions, referrals, strict=True):
             if monitored:
                 self._append(TOPICS.predictions, prediction.encode(), record.time)

@@ -43,6 +43,7 @@ class Topics(NamedTuple):
             "inference": (self.referrals,),
             "monitor": (self.predictions, self.labels, self.models, self.erasures),
             "retrain": (self.referrals, self.labels, self.drift, self.erasures),
+            "listen": (),
         }[role]
 
     def written_by(self, role: str) -> tuple[str, ...]:
@@ -50,6 +51,7 @@ class Topics(NamedTuple):
             "inference": (self.predictions, self.models, self.dead_letters),
             "monitor": (self.drift, self.drift_signals, self.dead_letters),
             "retrain": (self.models, self.dead_letters),
+            "listen": (self.referrals, self.labels),
         }[role]
 
 
@@ -67,8 +69,8 @@ class Outgoing(NamedTuple):
     time: float | None = None  # for the record; now, if None
 
     @classmethod
-    def to(cls, topic: str, message: Message) -> "Outgoing":
-        return cls(topic, message.key, message.encode())
+    def to(cls, topic: str, message: Message, time: float | None = None) -> "Outgoing":
+        return cls(topic, message.key, message.encode(), time)
 
     def __repr__(self) -> str:
         return f"Outgoing({self.topic})"

@@ -4,17 +4,20 @@ import sys
 
 import typer
 
+from triagewatch.commands.alert import send_test_alert
 from triagewatch.commands.dead_letters import dead_letters
 from triagewatch.commands.demo import demo
 from triagewatch.commands.doctor import doctor
 from triagewatch.commands.erase import erase
 from triagewatch.commands.evaluate import evaluate
 from triagewatch.commands.health import health
+from triagewatch.commands.listen import listen
 from triagewatch.commands.models import models
 from triagewatch.commands.monitor import monitor
 from triagewatch.commands.predict import predict
 from triagewatch.commands.replay import replay
 from triagewatch.commands.run import run
+from triagewatch.commands.schema import schema
 from triagewatch.commands.send import send
 from triagewatch.commands.status import status
 from triagewatch.commands.sweep import sweep
@@ -39,12 +42,15 @@ for command in (
     replay,
     send,
     run,
+    listen,
     status,
     health,
     doctor,
     erase,
+    schema,
 ):
     app.command()(command)
+app.command("test-alert")(send_test_alert)
 app.add_typer(models, name="models")
 app.add_typer(dead_letters, name="dead-letters")
 

@@ -1,6 +1,5 @@
 """The columns that a user names on the command line, and the values in them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,9 +9,9 @@ from numpy.typing import NDArray
 from schemas import InputError
 from schemas.limits import sum_tolerance
 from triagewatch.tables import Table
+from triagewatch.tables.header import PROBABILITY_COLUMN
 from triagewatch.tables.times import DateOrder
 
-_PROBABILITY = re.compile(r"p[_ ]\s*(.+)", re.IGNORECASE)
 UNVERSIONED = "unversioned"
 
 
@@ -61,9 +60,15 @@ def refuse_rows(table: Table, column: str, bad: NDArray[np.bool_], fault: str) -
         raise InputError(f"{table.where(int(bad.argmax()), column)}: {fault}")
 
 
+def probability_columns(table: Table) -> list[tuple[str, str]]:
+    """Each one's class and name, sorted."""
+    matches = filter(None, map(PROBABILITY_COLUMN.fullmatch, table.columns))
+    return sorted((match[1], match[0]) for match in matches)
+
+
 def probabilities_in(table: Table) -> tuple[list[str], NDArray[np.float64]]:
     """The classes, sorted, and one row of probabilities a row. Empty cells are NaN."""
-    named = sorted((m[1], m[0]) for name in table.columns if (m := _PROBABILITY.fullmatch(name)))
+    named = probability_columns(table)
     if len(named) < 2:
         raise InputError("the file needs a probability column for each class, named p_<class>")
     classes, columns = zip(*named, strict=True)

@@ -1,8 +1,8 @@
-"""Drift events and registry steps, as sentences."""
+"""Drift events, registry steps and the order of urgency, as sentences."""
 
-from schemas import DriftEvent, ModelEvent
+from schemas import DriftEvent, ModelEvent, Scale
 from schemas.events import GateEvidence
-from triagewatch.output import results
+from triagewatch.output import remarks, results
 
 _COLOURS = {"drift": "bold red", "warning": "yellow", "resolved": "green"}
 
@@ -33,3 +33,10 @@ def describe_evidence(evidence: GateEvidence) -> str:
     if evidence.live:
         text += f", against {evidence.live.accuracy:.0%} for {evidence.compared_with}"
     return text
+
+
+def remark_on_urgency(scale: Scale, stated: bool) -> None:
+    if scale.urgency is None:
+        remarks.print("Under-triage needs --urgency, which lists the classes most urgent first.")
+    elif scale.is_standard and not stated:
+        remarks.print(f"Assumed that {scale.urgency[0]} is most urgent; --urgency changes that.")

@@ -112,13 +112,6 @@ def remark_on_rows(tally: Tally) -> None:
         remarks.print(f"Cut the middle out of a text that was too long in {_rows(tally.cut)}.")
 
 
-def remark_on_urgency(scale: Scale, stated: bool) -> None:
-    if scale.urgency is None:
-        remarks.print("Under-triage needs --urgency, which lists the classes most urgent first.")
-    elif scale.is_standard and not stated:
-        remarks.print(f"Assumed that {scale.urgency[0]} is most urgent; --urgency changes that.")
-
-
 def _share(share: float | None, cases: int) -> str | None:
     return _within(share, interval(share, cases))
 

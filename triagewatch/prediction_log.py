@@ -13,19 +13,19 @@ from streams.monitoring.history import UNLABELLED, Log, ModelLog
 from streams.monitoring.outcomes import EVERYONE
 from streams.monitoring.subgroups import BLIND, name_of, number_of
 from streams.monitoring.watch import Model
-from triagewatch.columns import UNVERSIONED, Columns, probabilities_in, refuse_rows, row_number_ids
+from triagewatch.columns import UNVERSIONED, Columns, refuse_rows, row_number_ids
+from triagewatch.forecasts import Forecasts
 from triagewatch.tables import Table
 
 _YES, _NO = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
 
 
 def read_log(
-    table: Table, columns: Columns, urgency: Sequence[str], by: Sequence[str]
+    table: Table, columns: Columns, forecasts: Forecasts, urgency: Sequence[str], by: Sequence[str]
 ) -> tuple[Log, int]:
     """Also return how many rows repeat a referral and version. The first with a label counts."""
-    classes, probabilities = probabilities_in(table)
+    classes, probabilities, labels, _, confidence_only = forecasts
     ids = columns.ids(table)
-    labels = table.cells(columns.label)
     rows = pl.DataFrame({"version": _versions(table), "label": labels})
     unanswered = np.asarray(np.isnan(probabilities).all(axis=1))
     rows = rows.with_row_index("row").filter(~unanswered)
@@ -41,7 +41,7 @@ def read_log(
         raise InputError(f"the file has more than {MAX_MODEL_VERSIONS:,} model versions")
 
     # A version that lacks one of the file's classes gives it no chance, and is judged on that.
-    scale = Scale.of(classes, urgency)
+    scale = Scale(tuple(classes)) if confidence_only else Scale.of(classes, urgency)
     indices = _class_indices(labels, scale)
     unknown = (indices == UNLABELLED) & labels.is_not_null().to_numpy()
     fault = f"the label is not one of {', '.join(classes)}"
@@ -53,7 +53,9 @@ def read_log(
         names: list[str] = []
         groups = _group_numbers([column.gather(places) for column in subgroups], len(places), names)
         cases = calibrated_on[places[0]]
-        model = Model(version, scale, None if np.isnan(cases) else int(cases), names)
+        model = Model(
+            version, scale, None if np.isnan(cases) else int(cases), names, confidence_only
+        )
         models.append(
             ModelLog(model, places, np.nan_to_num(probabilities[places]), indices[places], groups)
         )

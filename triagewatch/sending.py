@@ -1,17 +1,23 @@
-"""Reads the files that `send` is given."""
+"""Turns the files that `send` is given into messages, and publishes them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from xxhash import xxh64_hexdigest
 
+from classifier.cases import Progress
 from classifier.folder import read_manifest
 from schemas import InputError, Label, Message, Prediction, Referral
 from streams.registry import Registry
+from streams.stamping import Stamper
+from streams.topics import Outgoing, Topics
 from triagewatch.columns import Columns, row_number_ids
+from triagewatch.ehr_files import ehr_format, ehr_messages
 from triagewatch.messages import labels_in, predictions_in, referrals_in
 from triagewatch.output import remarks
+from triagewatch.settings import Settings
 from triagewatch.tables import Table, is_json_lines, read_lines, read_table
 
 KINDS: dict[str, type[Message]] = {
@@ -21,16 +27,50 @@ KINDS: dict[str, type[Message]] = {
 }
 # Other columns stay out of Kafka unless asked for: an export also has names, and the label.
 USUAL_ATTRIBUTES = ("age", "sex", "site")
+MESSAGES_AT_ONCE = 2000
 
 
-def usual_attributes(registry: Registry) -> list[str]:
+def outgoing_from(
+    files: Sequence[Path],
+    kind: str,
+    columns: Columns,
+    attributes: Sequence[str],
+    settings: Settings,
+) -> list[Outgoing]:
+    topics, formats = Topics.under(settings.prefix), [(path, ehr_format(path)) for path in files]
+    usual = _usual_attributes(settings) if kind == "referrals" else []
+    outgoing = [
+        Outgoing.to(getattr(topics, kind), message)
+        for path, form in formats
+        if not form
+        for message in _messages_in(path, kind, columns, attributes, usual)
+    ]
+    if from_ehr := [(path, form) for path, form in formats if form]:
+        outgoing += Stamper(topics).stamp(ehr_messages(from_ehr, kind, columns, settings.mapping))
+    return outgoing
+
+
+def publish_all(messages: Sequence[Outgoing], settings: Settings, progress: Progress) -> None:
+    from streams.broker import Publisher  # a dry run needs no Kafka client
+    from streams.cluster import Cluster
+
+    with closing(Cluster(settings.broker)) as cluster:
+        cluster.provide({message.topic for message in messages}, settings.join_retention)
+    with closing(Publisher(settings.broker)) as publisher:
+        for start in range(0, len(messages), MESSAGES_AT_ONCE):
+            progress("Sending", start, len(messages))
+            publisher.publish(messages[start : start + MESSAGES_AT_ONCE])
+
+
+def _usual_attributes(settings: Settings) -> list[str]:
     """The fields to send where a table has them: the live model's features among them."""
+    registry = Registry(settings.home)
     version = registry.ledger().current
     features = read_manifest(registry.folder(version)).features if version else ()
-    return [*features, *USUAL_ATTRIBUTES]
+    return [*features, *USUAL_ATTRIBUTES, *settings.subgroups]
 
 
-def messages_in(
+def _messages_in(
     path: Path, kind: str, columns: Columns, attributes: Sequence[str], usual: Sequence[str]
 ) -> Iterable[Message]:
     as_published = replace(columns, dates=None) == Columns() and not attributes

@@ -1,30 +1,37 @@
 """Starts the live services. Each imports only what it needs, so a monitor loads no model."""
 
+import asyncio
 import os
 import signal
+import ssl
 import subprocess
 import sys
 import threading
+from typing import NoReturn
 
 from streams.heartbeat import Heartbeat
 from streams.logs import start_logging
 from streams.metrics import serve_metrics
 from streams.registry import Registry
-from streams.station import Station
+from streams.station import STOP_SIGNALS, Station
 from streams.topics import ROLES
 from triagewatch.settings import Settings
 
 CHECK_SECONDS = 0.2
 
 
-def run_service(role: str, settings: Settings) -> None:
+def _take_station(role: str, settings: Settings) -> Station:
     start_logging(role, settings.log_level, settings.log_format)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit(0))
-    heartbeat, registry = Heartbeat(settings.prefix, role), Registry(settings.home.absolute())
+    heartbeat = Heartbeat(settings.prefix, role)
     if settings.metrics_port:
         serve_metrics(settings.metrics_host, settings.metrics_port, heartbeat)
-    station = Station(role, settings.broker, settings.join_retention, heartbeat)
+    return Station(role, settings.broker, settings.join_retention, heartbeat)
+
+
+def run_service(role: str, settings: Settings) -> None:
+    station, registry = _take_station(role, settings), Registry(settings.home.absolute())
     if role == "monitor":
         from streams.monitoring.service import run_monitor
 
@@ -39,10 +46,21 @@ def run_service(role: str, settings: Settings) -> None:
         run_retraining(station, registry, settings.retraining_rules)
 
 
+def run_listener(settings: Settings, host: str, port: int, tls: ssl.SSLContext | None) -> NoReturn:
+    from streams.listener import Listener
+
+    station = _take_station("listen", settings)
+    serving = Listener(station, settings.mapping).serve(host, port, tls)
+    if why_again := asyncio.new_event_loop().run_until_complete(serving):
+        station.start_again(why_again)
+    station.heartbeat.stop()
+    os._exit(0)  # without waiting for Kafka: a sender repeats what we have not acknowledged
+
+
 def run_all(settings: Settings) -> None:
     """One process a service. If one ends, all do, so that whatever started us can tell."""
     stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
     services = []
     for place, role in enumerate(ROLES):

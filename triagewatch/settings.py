@@ -20,10 +20,12 @@ from pydantic_settings import (
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
+    SettingsError,
     TomlConfigSettingsSource,
 )
 
 from schemas.base import ClassName
+from schemas.ehr.mapping import EhrMapping, Hl7Place
 from schemas.errors import InputError, explain
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
 from streams.access import KafkaAccess, Mechanism
@@ -56,10 +58,11 @@ def _secret(value: SecretStr | None, file: Path | None) -> SecretStr | None:
 
 
 Names = Annotated[tuple[ClassName, ...], NoDecode, BeforeValidator(_split_commas)]
+Places = Annotated[tuple[Hl7Place, ...], NoDecode, BeforeValidator(_split_commas)]
 Duration = Annotated[timedelta, Field(ge=timedelta(0))]
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, EhrMapping):
     model_config = SettingsConfigDict(
         env_prefix="TRIAGEWATCH_",
         env_ignore_empty=True,
@@ -95,6 +98,8 @@ class Settings(BaseSettings):
     encoder: str = RetrainingRules().encoder
     promotion: Literal["manual", "auto"] = "manual"
     threads: int | None = Field(default=None, ge=1)
+    hl7_sender: Places = EhrMapping().hl7_sender
+    hl7_text: Places = ()
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     log_format: Literal["text", "json"] = "text"
     metrics_host: str = "127.0.0.1"
@@ -182,6 +187,10 @@ class Settings(BaseSettings):
         return RedisStore(self.redis.get_secret_value(), self.prefix, **access)
 
     @property
+    def mapping(self) -> EhrMapping:
+        return EhrMapping(**{name: getattr(self, name) for name in EhrMapping.model_fields})
+
+    @property
     def monitor_rules(self) -> MonitorRules:
         return MonitorRules(
             alarm_detectors=self.alarm_detectors,
@@ -193,7 +202,7 @@ class Settings(BaseSettings):
 
     @property
     def inference_rules(self) -> InferenceRules:
-        return InferenceRules(self.blind_share, self.subgroups, self.threads)
+        return InferenceRules(self.blind_share, self.subgroups, self.threads, self.mapping)
 
     @property
     def retraining_rules(self) -> RetrainingRules:
@@ -204,6 +213,7 @@ class Settings(BaseSettings):
             label_wait=self.label_wait,
             encoder=self.encoder,
             threads=self.threads,
+            mapping=self.mapping,
         )
 
 
@@ -213,5 +223,7 @@ def load_settings(**options: Any) -> Settings:
         return Settings(**{name: value for name, value in options.items() if value})
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{SETTINGS_FILE}: {error}") from None
+    except SettingsError as error:
+        raise InputError(f"{error}; write a table of names as JSON") from None
     except ValidationError as error:
         raise InputError(f"setting {explain(error)}") from None

@@ -1,10 +1,11 @@
 """What a site may choose about inference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xxhash import xxh64_intdigest
 
 from schemas import Attributes
+from schemas.ehr import EhrMapping
 from schemas.groups import group_of
 from schemas.scale import fold
 
@@ -16,6 +17,7 @@ class InferenceRules:
     blind_share: float = 0.1
     subgroups: tuple[str, ...] = ()
     threads: int | None = None
+    mapping: EhrMapping = field(default_factory=EhrMapping)
 
     def is_blind(self, referral_id: str) -> bool:
         """By the id alone, so that an amendment does not reveal the prediction."""

@@ -30,9 +30,10 @@ class InferenceService:
         self._triage = Triage(registry, rules)
 
     def handle(self, records: list[Record]) -> None:
-        predictions, dead_letters = self._triage.answer(records)
+        predictions, labels, dead_letters = self._triage.answer(records)
         self._publish(
             [Outgoing.to(self._topics.predictions, prediction) for prediction in predictions]
+            + [Outgoing.to(self._topics.labels, label, at) for label, at in labels]
             + [Outgoing.to(self._topics.dead_letters, letter) for letter in dead_letters]
         )
         now = time.time()

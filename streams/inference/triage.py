@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from classifier.cases import Note
 from classifier.serving import Classifier
-from schemas import DeadLetter, InputError, Prediction, Referral, time_at
+from schemas import DeadLetter, InputError, Label, Prediction, Referral, time_at
+from schemas.ehr import read_record
 from streams.inference.rules import InferenceRules
 from streams.registry import Registry
 from streams.topics import Record
@@ -15,6 +16,12 @@ from streams.topics import Record
 RELOAD_AFTER_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
+
+
+class Response(NamedTuple):
+    predictions: list[Prediction]
+    labels: list[tuple[Label, float]]  # that came in an EHR's message, with its record's time
+    dead_letters: list[DeadLetter]
 
 
 class Triage:
@@ -48,14 +55,15 @@ class Triage:
             self._retry_at = time.monotonic() + RELOAD_AFTER_SECONDS
             log.error("every referral needs manual triage: %s", fault)
 
-    def answer(self, records: Sequence[Record]) -> tuple[list[Prediction], list[DeadLetter]]:
+    def answer(self, records: Sequence[Record]) -> Response:
         self.follow_registry()
-        referrals, dead_letters = [], []
+        referrals, labels, dead_letters = [], [], []
         for record in records:
-            try:
-                referrals.append((Referral.decode(record.value), record))
-            except InputError as fault:
-                dead_letters.append(record.dead_letter(fault))
+            intake = read_record(record.value, self._rules.mapping)
+            referrals += [(referral, record) for referral in intake.referrals]
+            labels += [(label, record.time) for label in intake.labels]
+            if intake.why_unusable:
+                dead_letters.append(record.dead_letter(intake.why_unusable))
         answers = iter(self._classify([r for r, _ in referrals if not r.cancelled]))
         predictions = [
             Prediction(
@@ -69,7 +77,7 @@ class Triage:
             )
             for referral, record in referrals
         ]
-        return predictions, dead_letters
+        return Response(predictions, labels, dead_letters)
 
     def _classify(self, referrals: list[Referral]) -> list[dict[str, Any]]:
         """The fields of each prediction that come from the model."""

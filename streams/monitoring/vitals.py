@@ -76,9 +76,9 @@ class Vitals(msgspec.Struct):
 def _describe(verdict: "Verdict", scale: Scale) -> str:
     now, usual = verdict.now, verdict.usual
     moved = int(abs(now.shares - usual.shares).argmax())
+    shares = f"{now.shares[moved]:.0%}", f"{usual.shares[moved]:.0%}"
+    mix = f"{shares[0]} are predicted {scale.classes[moved]}, against {shares[1]} before, and "
     return (
-        f"The referrals have changed: {now.shares[moved]:.0%} are predicted "
-        f"{scale.classes[moved]}, against {usual.shares[moved]:.0%} before, and the model now "
-        f"expects to be right on {now.expected_accuracy:.0%}, "
-        f"against {usual.expected_accuracy:.0%}."
+        f"The referrals have changed: {mix if shares[0] != shares[1] else ''}the model now expects "
+        f"to be right on {now.expected_accuracy:.0%}, against {usual.expected_accuracy:.0%}."
     )

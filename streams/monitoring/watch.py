@@ -32,6 +32,7 @@ class Model:
     scale: Scale
     calibration_cases: int | None
     groups: Sequence[str]  # the names of groups 1, 2 and so on
+    confidence_only: bool = False  # its classes are stand-ins, which no sentence may name
 
 
 class Moment(NamedTuple):
@@ -150,6 +151,7 @@ class Watch:
     ) -> dict[str, Any]:
         """The fields of an event that describe its evidence, which ends at `position`."""
         scale, name = self._model.scale, self._model.groups[group - 1] if group else None
+        override = WRONG if self._model.confidence_only else override
         onset = onset_at(position - len(evidence) + 1, float(evidence.received_at[0]))
         figures = figures_of(evidence, group, override, self._table, scale)
         return {

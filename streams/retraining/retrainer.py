@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, Referral
+from schemas.ehr import read_record
 from streams.monitoring.patience import Patience
 from streams.ordering import tie_break
 from streams.registry import Registry
@@ -18,31 +19,35 @@ class Retrainer:
     def __init__(self, registry: Registry, topics: Topics, rules: RetrainingRules) -> None:
         self._registry, self._rules = registry, rules
         self._archive, self._jobs = Archive(registry.home), JobFile(registry.home)
-        self._kinds: dict[str, type[Referral | Label | DriftEvent | Erasure]] = {
-            topics.referrals: Referral,
-            topics.labels: Label,
-            topics.drift: DriftEvent,
-            topics.erasures: Erasure,
-        }
+        self._topics = topics
 
     def close(self) -> None:
         self._archive.close()
 
     def consume(self, records: Sequence[Record], now: float) -> list[DeadLetter]:
         """Safe to repeat."""
-        cases, erased, dead_letters = [], [], []
+        cases: list[tuple[Referral | Label, Record]] = []
+        erased, dead_letters, kinds = [], [], self._topics.kinds
         for record in records:
+            if record.topic == self._topics.referrals:
+                # Inference passes any label in it on to the labels topic.
+                intake = read_record(record.value, self._rules.mapping)
+                cases += [(referral, record) for referral in intake.referrals]
+                if intake.why_unusable:
+                    dead_letters.append(record.dead_letter(intake.why_unusable))
+                continue
             try:
-                message = self._kinds[record.topic].decode(record.value)
+                message = kinds[record.topic].decode(record.value)
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))
                 continue
-            if isinstance(message, DriftEvent):
-                self._follow(message)
-            elif isinstance(message, Erasure):
-                erased.append(message.referral_id)
-            else:
-                cases.append((message, record))
+            match message:
+                case DriftEvent():
+                    self._follow(message)
+                case Erasure():
+                    erased.append(message.referral_id)
+                case Label():
+                    cases.append((message, record))
         if erased:
             self._archive.erase(erased)
         self._archive.store(cases, now)

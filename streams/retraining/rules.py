@@ -5,6 +5,7 @@ from datetime import timedelta
 from pydantic import BaseModel
 
 from classifier.recipe import DEFAULT_ENCODER
+from schemas.ehr import EhrMapping
 
 
 class RetrainingRules(BaseModel, frozen=True):
@@ -14,3 +15,4 @@ class RetrainingRules(BaseModel, frozen=True):
     label_wait: timedelta | None = None
     encoder: str = DEFAULT_ENCODER  # for a first model
     threads: int | None = None
+    mapping: EhrMapping = EhrMapping()

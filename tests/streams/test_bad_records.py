@@ -163,7 +163,7 @@ def triage(request, registry, tmp_path_factory):
 
 def assert_inference_goes_on(triage, values):
     records = records_of(TOPICS.referrals, [*values, spoilt(REFERRAL, {})])
-    predictions, letters = triage.answer(records)
+    predictions, _, letters = triage.answer(records)
     offsets = [p.referral_offset for p in predictions] + [letter.offset for letter in letters]
     assert sorted(offsets) == list(range(len(records)))
     assert predictions[-1].predicted

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 STEADY = "aaaaaaaaab" * 20
@@ -97,3 +98,46 @@ def test_a_label_that_only_a_later_version_knows_counts_against_the_earlier(tria
         "monitor", write("model_version,label,p_a,p_b,p_c\n" + rows), "--json"
     ).json
     assert [event["model_version"] for event in events] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "options"),
+    [
+        ("p_b", "0.1", ()),
+        ("Score", "10%", ("--positive", "B")),
+        ("risk", "0.9", ("--score", "risk", "--positive", "a")),
+    ],
+)
+def test_one_score_gives_what_both_probabilities_do(triagewatch, header, cell, options):
+    labels = STEADY + "b" * 300
+    (expected,) = triagewatch("monitor", log_of(labels), "--json").json
+    file = write(f"label,{header}\n" + "".join(f"{label},{cell}\n" for label in labels))
+    result = triagewatch("monitor", file, "--json", *options)
+    assert [event["event_id"] for event in result.json] == [expected["event_id"]]
+    assert "Every check is possible" in result.err
+
+
+def test_a_score_is_the_chance_of_1_and_otherwise_must_be_told(triagewatch):
+    assert "chance of 1" in triagewatch("monitor", write("label,score\n0,0.2\n1.0,0.8\n")).err
+    for rows, option in (("a,0.2\nb,0.8", "--positive"), ("1,0.2\n2,0.8\n3,0.5", "--confidence")):
+        result = triagewatch("monitor", write(f"label,score\n{rows}\n"))
+        assert (result.status, option in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_confidence_alone_finds_a_fall_in_accuracy_and_nothing_else(triagewatch, changed):
+    chance = np.random.default_rng(1)
+    rows = chance.dirichlet([2, 1, 0.5, 0.3, 0.1], 6000)
+    labels = chance.multinomial(1, rows).argmax(axis=1)
+    if changed:
+        labels[5000::2] = 4
+    lines = (f"L{x},l{row.argmax()},{row.max():.3f}\n" for x, row in zip(labels, rows, strict=True))
+    result = triagewatch(
+        "monitor", write("label,predicted,confidence\n" + "".join(lines)), "--json"
+    )
+    assert "does not allow checks on under-triage" in result.err
+    assert len(result.json) == changed
+    for event in result.json:
+        assert 5000 < event["position"] < 5300
+        assert "another label than predicted" in event["summary"]
+        assert event["figures"]["under_triage"] is None

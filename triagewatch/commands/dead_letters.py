@@ -39,7 +39,7 @@ def resubmit() -> None:
 
     settings = load_settings()
     with closing(DeadLetters(settings.broker)) as letters:
-        done = letters.resubmit(settings.store.state())
+        done = letters.resubmit(settings.store.state(), settings.mapping)
     results.print(f"Resubmitted {done.sent:,}.")
     if done.gone:
         results.print(f"Kafka no longer has the records of {done.gone:,}.")

@@ -27,12 +27,12 @@ def evaluate(
     from triagewatch.classifying import FileJob
     from triagewatch.columns import Columns
     from triagewatch.evaluating import evaluate_file
+    from triagewatch.event_output import remark_on_urgency
     from triagewatch.metrics_output import (
         print_comparison,
         print_metrics,
         print_subgroups,
         remark_on_rows,
-        remark_on_urgency,
     )
     from triagewatch.settings import load_settings
 

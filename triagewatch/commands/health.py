@@ -5,7 +5,9 @@ from typer import Argument, Exit
 from triagewatch.output import results
 
 
-def health(role: Annotated[Literal["inference", "monitor", "retrain"], Argument()]) -> None:
+def health(
+    role: Annotated[Literal["inference", "monitor", "retrain", "listen"], Argument()],
+) -> None:
     """Exit with 0 if the service is making progress on this machine, and with 1 if not."""
     from streams.heartbeat import Heartbeat
     from triagewatch.settings import load_settings

@@ -1,9 +1,17 @@
 import gc
+from typing import Annotated, Any
+
+from typer import Option
 
 from triagewatch.commands import options
 from triagewatch.output import percent, print_table, remarks
 
 RARELY = 1_000_000  # new objects
+OTHER_LOGS = "Logs without a p_<class> column for each class"
+
+
+def _column(meaning: str, default: str) -> Any:
+    return Option(metavar="COL", help=meaning, show_default=default, rich_help_panel=OTHER_LOGS)
 
 
 def monitor(
@@ -15,6 +23,13 @@ def monitor(
     dates: options.DateOrder = None,
     by: options.Subgroups = None,
     urgency: options.Urgency = None,
+    score: Annotated[str | None, _column("The chance of one of two classes.", "score")] = None,
+    positive: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="That class.", show_default="1", rich_help_panel=OTHER_LOGS),
+    ] = None,
+    predicted: Annotated[str | None, _column("The predicted class.", "predicted")] = None,
+    confidence: Annotated[str | None, _column("Its probability.", "confidence")] = None,
     signals: options.Signals = False,
     as_json: options.Json = False,
 ) -> None:
@@ -23,20 +38,25 @@ def monitor(
     gc.set_threshold(RARELY)
     from streams.monitoring.history import judge_log
     from triagewatch.columns import Columns
-    from triagewatch.event_output import print_event
+    from triagewatch.event_output import print_event, remark_on_urgency
+    from triagewatch.forecasts import ForecastColumns, forecasts_in
     from triagewatch.prediction_log import read_log
     from triagewatch.settings import load_settings
     from triagewatch.tables import read_table
 
     settings = load_settings(urgency=urgency, subgroups=options.comma_list(*by or ()))
     columns = Columns(None, label, referral_id, received_at, labelled_at, dates)
-    log, repeats = read_log(read_table(file), columns, settings.urgency, settings.subgroups)
+    table = read_table(file)
+    forecasts = forecasts_in(table, label, ForecastColumns(score, positive, predicted, confidence))
+    log, repeats = read_log(table, columns, forecasts, settings.urgency, settings.subgroups)
     events, counts = judge_log(log, settings.monitor_rules, signals)
 
     for event in events:
         print_event(event, as_json)
-    if not settings.urgency and any(each.model.scale.is_standard for each in log.models):
-        remarks.print("Assumed that 1 is most urgent; --urgency changes that.")
+    if forecasts.remark:
+        remarks.print(forecasts.remark)
+    elif log.models and log.models[0].model.scale.urgency:
+        remark_on_urgency(log.models[0].model.scale, stated=bool(settings.urgency))
     if repeats:
         remarks.print(f"{repeats:,} rows repeat a referral, which is judged once.")
     if counts.waiting:

@@ -75,7 +75,8 @@ def train(
 
     from triagewatch.classifying import FileJob
     from triagewatch.columns import Columns
-    from triagewatch.metrics_output import print_training, remark_on_rows, remark_on_urgency
+    from triagewatch.event_output import remark_on_urgency
+    from triagewatch.metrics_output import print_training, remark_on_rows
     from triagewatch.settings import load_settings
 
     settings = load_settings(urgency=urgency, threads=threads)

@@ -10,6 +10,7 @@ from typing import Self
 
 from schemas import InputError
 
+PROBABILITY_COLUMN = re.compile(r"p[_ ]\s*(.+)", re.IGNORECASE)
 OPENING_ROWS = 30  # a title and export details take up fewer than half of these
 # A suggestion is nearly what the user typed, so it gives nothing away if the header is a patient's.
 SUGGESTION_LIKENESS = 0.7

@@ -1,6 +1,5 @@
 """Writes a table back as CSV, with columns added."""
 
-import re
 import secrets
 import shutil
 import sys
@@ -14,11 +13,9 @@ from numpy.typing import NDArray
 
 from schemas import InputError
 from triagewatch.tables.formulas import guarded
-from triagewatch.tables.header import fold
+from triagewatch.tables.header import PROBABILITY_COLUMN, fold
 from triagewatch.tables.sources import STANDARD_STREAM
 from triagewatch.tables.table import Table
-
-_PROBABILITY = re.compile(r"p[_ ]", re.IGNORECASE)
 
 
 class CsvWriter:
@@ -83,11 +80,13 @@ def open_csv(out: Path | None, source: Path) -> Iterator[CsvWriter]:
 def _kept_places(columns: Sequence[str], added: Sequence[str]) -> list[int]:
     """Leave out an earlier run's columns, with its probabilities for classes that we lack."""
     replaced = set(map(fold, added))
-    rerun = any(map(_PROBABILITY.match, added)) and not replaced.isdisjoint(map(fold, columns))
+    rerun = any(map(PROBABILITY_COLUMN.match, added)) and not replaced.isdisjoint(
+        map(fold, columns)
+    )
     return [
         place
         for place, name in enumerate(columns)
-        if fold(name) not in replaced and not (rerun and _PROBABILITY.match(name))
+        if fold(name) not in replaced and not (rerun and PROBABILITY_COLUMN.match(name))
     ]
 
 

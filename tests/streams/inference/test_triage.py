@@ -12,7 +12,7 @@ from streams.topics import Record
 def answer(triage, **fields):
     message = {"referral_id": "1", "text": "chest pain since this morning"} | fields
     record = Record("referrals", 0, 0, 1000.0, json.dumps(message).encode())
-    (prediction,), _ = triage.answer([record])
+    (prediction,) = triage.answer([record]).predictions
     return prediction
 
 
@@ -74,5 +74,5 @@ def test_a_long_referral_is_marked_as_cut_and_the_short_one_beside_it_is_not(reg
         for words in (2000, 10)
     ]
     records = [Record("referrals", 0, n, 1000.0, value) for n, value in enumerate(values)]
-    predictions, _ = Triage(registry, InferenceRules()).answer(records)
+    predictions = Triage(registry, InferenceRules()).answer(records).predictions
     assert [(bool(p.predicted), p.text_cut) for p in predictions] == [(True, True), (True, False)]

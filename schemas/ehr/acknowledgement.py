@@ -1,0 +1,50 @@
+"""The ACK that answers an HL7 v2 message."""
+
+import re
+import secrets
+from datetime import UTC, datetime
+
+from schemas.ehr.hl7_message import Condition, Hl7Error, Hl7Message
+
+UNREADABLE = Hl7Message(rb"MSH|^~\&|||||||||P|2.5")  # answered in place of one that is
+_CONTENT_FAULTS = range(100, 200)
+MAX_MSA_TEXT = 80
+
+
+def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes:
+    """AA: it is stored. AE: its content is wrong. AR: it is not supported, or may be sent again."""
+    header, (field, part, *_, subpart) = message.header, list(message.separators)
+    outcome = "A" if fault is None else "E" if fault.condition in _CONTENT_FAULTS else "R"
+    wants_commit_only = header.value(15) not in ("", "NE") and header.value(16) == "NE"
+    lines = [
+        [
+            message.lead[:-1],
+            *map(header.raw, (5, 6, 3, 4)),
+            datetime.now(UTC).strftime("%Y%m%d%H%M%S%z"),
+            "",
+            part.join(["ACK", header.value(9, 2), "ACK"]),
+            secrets.token_hex(10),
+            header.raw(11) or "P",
+            header.raw(12) or "2.5",
+        ],
+        ["MSA", ("C" if wants_commit_only else "A") + outcome, header.raw(10)],
+    ]
+    if fault:
+        reason = _escaped(str(fault), message)
+        place = [fault.place.segment, "1", str(fault.place.field)] if fault.place else ["", "", ""]
+        code = [str(fault.condition.value), _name_of(fault.condition), "HL70357"]
+        lines[-1].append(_escaped(str(fault)[:MAX_MSA_TEXT], message))
+        # ERR-1 is for versions up to 2.4, and the rest for later ones.
+        old_style = part.join([*place, subpart.join(code)])
+        new_style = [part.join(place).rstrip(part), part.join(code), "E", "", "", "", reason]
+        lines.append(["ERR", old_style, *new_style])
+    return "".join(field.join(line) + "\r" for line in lines).encode()
+
+
+def _name_of(condition: Condition) -> str:
+    return condition.name.replace("_", " ").capitalize()
+
+
+def _escaped(text: str, message: Hl7Message) -> str:
+    letters, mark = dict(zip(message.separators, "FSRET", strict=True)), message.separators[3]
+    return re.sub(f"[{re.escape(message.separators)}]", lambda m: mark + letters[m[0]] + mark, text)

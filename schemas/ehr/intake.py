@@ -1,0 +1,59 @@
+"""What was found in some of an EHR's messages."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date, datetime
+
+from schemas.errors import InputError
+from schemas.referrals import Label, Referral
+
+OLDEST_AGE = 125  # past this, a date of birth is a placeholder for "unknown"
+
+
+class NothingToReadError(InputError):
+    """It is sound, but holds no kind of resource that we read."""
+
+
+@dataclass
+class Intake:
+    messages: list[Referral | Label] = field(default_factory=list)
+    faults: list[InputError] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # why a sound message gave nothing
+
+    @property
+    def referrals(self) -> list[Referral]:
+        """The last revision of each. Those of one record cannot be told apart by their time."""
+        return list({m.referral_id: m for m in self.messages if isinstance(m, Referral)}.values())
+
+    @property
+    def labels(self) -> list[Label]:
+        return list({m.referral_id: m for m in self.messages if isinstance(m, Label)}.values())
+
+    @property
+    def why_unusable(self) -> str | None:
+        others = f" (and {len(self.faults) - 1} more)" * (len(self.faults) > 1)
+        return f"{self.faults[0]}{others}" if self.faults else None
+
+    @contextmanager
+    def noting_faults(self, place: str | None) -> Iterator[None]:
+        """One bad message must not hide the others."""
+        try:
+            yield
+        except InputError as fault:
+            self.faults.append(InputError(f"{place}: {fault}") if place else fault)
+
+
+def note_of(parts: Iterable[str]) -> str:
+    """One a line. EHRs often send the same words in two fields."""
+    return "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
+
+
+def age_at(time: datetime, born: date) -> int | None:
+    """In whole years.
+
+    >>> age_at(datetime(2025, 3, 2), date(1950, 3, 3))
+    74
+    """
+    age = time.year - born.year - ((time.month, time.day) < (born.month, born.day))
+    return age if 0 <= age <= OLDEST_AGE else None

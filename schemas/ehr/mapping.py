@@ -1,0 +1,102 @@
+"""What a site may choose about the reading of its EHR's messages."""
+
+import re
+from datetime import UTC, tzinfo
+from typing import Annotated, NamedTuple, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel
+
+from schemas.errors import InputError
+
+_PLACE = re.compile(
+    r"([A-Z][A-Z0-9]{2})(?:\[([^\]]+)\])?(?:[-.]([1-9]\d{0,2})(?:[-.]([1-9]\d?))?)?", re.IGNORECASE
+)
+_OBSERVED_VALUE = 5
+_ASKED_PRIORITY = {("RF1", 2), ("OBR", 5), ("OBR", 27), ("ORC", 7), ("TQ1", 9)}
+_ABOUT_PEOPLE = {"PID", "PD1", "NK1", "GT1", "IN1", "IN2", "IN3", "MRG"}
+
+
+class Place(NamedTuple):
+    """A field of an HL7 v2 message, or a component of one.
+
+    >>> Place.parse("pv2-3.2"), str(Place.parse("OBX[11283-9]"))
+    (Place(segment='PV2', field=3, component=2, code=None), 'OBX[11283-9]-5')
+    """
+
+    segment: str
+    field: int
+    component: int | None = None
+    code: str | None = None  # only the OBX segments that have it
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = _PLACE.fullmatch(text.strip())
+        if not match or not (match[1].upper() == "OBX" if match[2] else match[3]):
+            raise InputError("write an HL7 field as in PV2-3, PV2-3.2 or OBX[11283-9]")
+        component = int(match[4]) if match[4] else None
+        return cls(match[1].upper(), int(match[3] or _OBSERVED_VALUE), component, match[2])
+
+    def __str__(self) -> str:
+        code = f"[{self.code}]" if self.code else ""
+        return f"{self.segment}{code}-{self.field}" + (
+            f".{self.component}" if self.component else ""
+        )
+
+
+def _clinical_place(text: str) -> str:
+    place = Place.parse(text)
+    if (place.segment, place.field) in _ASKED_PRIORITY:
+        raise InputError(
+            f"{place} is the priority that the referrer asked for, which is never used"
+        )
+    if place.segment in _ABOUT_PEOPLE:
+        raise InputError(f"{place.segment} has names and patient numbers, which are never taken")
+    return text
+
+
+def _fhir_path(expression: str) -> str:
+    from schemas.ehr.fhir_path import compiled  # slow to import, and most sites set no path
+
+    compiled(expression)
+    return expression
+
+
+def _path_in_request(expression: str) -> str:
+    if re.search(r"\bpriority\b", expression):
+        raise InputError("priority is what the referrer asked for, which is never used")
+    return _fhir_path(expression)
+
+
+def _path_to_label(expression: str) -> str:
+    if not re.match(r"[\s(]*(Task|Observation)\b", expression):
+        raise InputError(
+            "a label comes from a Task or an Observation, as in Task.businessStatus; the priority "
+            "of a ServiceRequest is what the referrer asked for"
+        )
+    return _fhir_path(expression)
+
+
+Hl7Place = Annotated[str, AfterValidator(_clinical_place)]
+RequestPath = Annotated[str, AfterValidator(_path_in_request)]
+LabelPath = Annotated[str, AfterValidator(_path_to_label)]
+
+
+class EhrMapping(BaseModel, frozen=True):
+    """What is left unset is read from the usual fields. There is no usual place for a label."""
+
+    hl7_sender: tuple[Hl7Place, ...] = ("MSH-3", "MSH-4")
+    hl7_id: Hl7Place | None = None
+    hl7_text: tuple[Hl7Place, ...] = ()
+    hl7_label: Hl7Place | None = None
+    hl7_attributes: dict[str, Hl7Place] = {}
+    fhir_id: RequestPath | None = None
+    fhir_text: RequestPath | None = None
+    fhir_label: LabelPath | None = None
+    fhir_attributes: dict[str, RequestPath] = {}
+    timezone: ZoneInfo | None = None
+
+    @property
+    def zone(self) -> tzinfo:
+        """Of a time that has none."""
+        return self.timezone or UTC

@@ -1,0 +1,39 @@
+"""Tells the formats apart by their content."""
+
+import re
+from codecs import BOM_UTF8
+
+from schemas.ehr.intake import Intake
+from schemas.ehr.mapping import EhrMapping
+from schemas.errors import InputError
+from schemas.limits import MAX_RECORD_BYTES
+from schemas.referrals import Referral
+
+_HL7_START = re.compile(rb"(?:\xef\xbb\xbf|\s)*(?:MSH|FHS|BHS)[^\w\s][^\w\s]")
+
+
+def is_hl7(content: bytes) -> bool:
+    return bool(_HL7_START.match(content))
+
+
+def is_fhir(content: bytes) -> bool:
+    return b'"resourceType"' in content and b'"referral_id"' not in content
+
+
+def read_record(value: bytes, mapping: EhrMapping) -> Intake:
+    """A record of the referrals topic, in any format."""
+    intake = Intake()
+    with intake.noting_faults(None):
+        if len(value) > MAX_RECORD_BYTES:
+            raise InputError(f"the record is larger than {MAX_RECORD_BYTES:,} bytes")
+        if is_hl7(value):
+            from schemas.ehr.hl7v2 import read_hl7
+
+            return read_hl7(value, mapping)
+        if is_fhir(value):
+            from schemas.ehr.fhir import read_fhir
+            from schemas.ehr.fhir_resources import resources_in
+
+            return read_fhir(resources_in(value), mapping)
+        intake.messages.append(Referral.decode(value.removeprefix(BOM_UTF8)))
+    return intake

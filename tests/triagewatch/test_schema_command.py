@@ -1,0 +1,34 @@
+import json
+import re
+
+import pytest
+from jsonschema import Draft202012Validator, ValidationError
+
+from streams.drill import Drill
+
+
+def test_the_schemas_take_what_we_take_and_publish(triagewatch):
+    schemas = json.loads(triagewatch("schema").out)
+    for schema in schemas.values():
+        Draft202012Validator.check_schema(schema)
+    Draft202012Validator(schemas["triage.drift"]).validate(
+        json.loads(Drill().event("drift").encode())
+    )
+    labels = Draft202012Validator(triagewatch("schema", "labels", "--json").json[0])
+    for label in ("3", 3, None):
+        labels.validate({"referral_id": 7, "label": label, "ward": "A"})
+    with pytest.raises(ValidationError):
+        labels.validate({"referral_id": "a"})
+
+
+def test_the_asyncapi_document_has_every_topic_and_no_loose_reference(triagewatch, monkeypatch):
+    monkeypatch.setenv("TRIAGEWATCH_PREFIX", "north")
+    text = triagewatch("schema", "--asyncapi").out
+    document = json.loads(text)
+    assert document["channels"].keys() == json.loads(triagewatch("schema").out).keys()
+    assert document["operations"]["inference.receive.north.referrals"]["action"] == "receive"
+    for reference in re.findall(r'"\$ref": "#/(.*?)"', text):
+        target = document
+        for step in reference.split("/"):
+            target = target[step]
+        assert target
