@@ -21,8 +21,8 @@ _USUAL_SCORES = ("score", "probability")
 TWO_CLASSES = "Read {} as the chance of {}. Every check is possible; under-triage needs --urgency."
 CONFIDENCE_ONLY = (
     "The log has only the predicted class and its confidence. That allows every detector to check "
-    "accuracy against confidence, by group too. It does not allow checks on under-triage, on single "
-    "classes or on the mix of predicted classes, which need a p_<class> column for each class."
+    "accuracy against confidence, by group too. It does not allow checks on under-triage, on "
+    "single classes or on the mix of classes, which need a p_<class> column for each class."
 )
 
 

@@ -22,7 +22,7 @@ UNANSWERED = Counter("triagewatch_manual_triage", "Referrals that the model coul
 
 
 class InferenceService:
-    batching = Batching(records=512, seconds=0.02, bytes=200_000)  # 60 long notes: a few seconds
+    batching = Batching(records=1024, seconds=0.02, bytes=200_000)  # 60 long notes: a few seconds
 
     def __init__(self, station: Station, registry: Registry, rules: InferenceRules) -> None:
         self._topics, self._publish = station.topics, station.publish

@@ -57,7 +57,7 @@ def test_a_log_with_no_labels_does_not_look_healthy(triagewatch):
         ),
         ("label,p_a,p_b\na,0.9,0.1\na,0.9,0.9\n", "row 3"),
         ("label,p_a,p_b\na,1.1,-0.1\n", "between 0 and 1"),
-        ("label,score\na,0.9\n", "p_<class>"),
+        ("label,risk\na,0.9\n", "p_<class>"),
         ("priority,p_a,p_b\na,0.9,0.1\n", "label"),
         ("label,p_a,p_b,received_at\na,1,0,03/04/2024\na,1,0,04/04/2024\n", "--dates"),
     ],
