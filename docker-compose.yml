@@ -97,6 +97,12 @@ services:
       <<: *health
       test: [CMD, triagewatch, health, retrain]
 
+  console:
+    <<: *service
+    command: [console, --host, 0.0.0.0]
+    ports: ["127.0.0.1:8787:8787"]
+    volumes: ["home:/data"]
+
 volumes:
   kafka:
   redis:

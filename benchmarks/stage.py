@@ -65,11 +65,14 @@ class Stage:
                 label = {"referral_id": referral_id, "label": CLASSES[labels[number]]}
                 yield message(self.topics.labels, label, at + 600)
 
-    @contextmanager
-    def running(self, role: str, **settings: object) -> Iterator[psutil.Popen]:
+    def environment(self, **settings: object) -> dict[str, str]:
         settings |= {"kafka": self.kafka, "redis": self.redis_url, "prefix": self.prefix}
         settings |= {"home": self.home, "log_level": "WARNING"}
-        environment = os.environ | {f"TRIAGEWATCH_{k.upper()}": str(v) for k, v in settings.items()}
+        return os.environ | {f"TRIAGEWATCH_{k.upper()}": str(v) for k, v in settings.items()}
+
+    @contextmanager
+    def running(self, role: str, **settings: object) -> Iterator[psutil.Popen]:
+        environment = self.environment(**settings)
         with psutil.Popen(
             [sys.executable, "-m", "triagewatch", "run", role], env=environment
         ) as it:

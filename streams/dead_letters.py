@@ -39,12 +39,12 @@ class DeadLetters:
         self._reader.close()
         self._cluster.close()
 
-    def waiting(self) -> list[DeadLetter]:
+    def waiting(self, latest: int | None = None) -> list[DeadLetter]:
         """One a record, with its latest reason: a crash or a rebuild reports a record again."""
         starts = self._cluster.beginnings([self._topic])
         committed, letters = self._cluster.committed(ROLE), {}
         for partition, end in self._ends.items():
-            start = max(starts[partition], committed.get(partition, 0))
+            start = max(starts[partition], committed.get(partition, 0), end - (latest or end))
             for record in self._reader.between(partition, start, end):
                 with suppress(InputError):  # somebody else wrote it
                     letter = DeadLetter.decode(record.value)

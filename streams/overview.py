@@ -46,7 +46,7 @@ class Overview(BaseModel):
 
 def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
     state, ledger = store.state(), registry.ledger()
-    lags = _lags(broker, state)
+    lags = lags_of_services(broker, state)
     held_up, job = state.held_up, JobFile(registry.home).read().job
     incidents, warnings = state.open_incidents, state.open_warnings
     latest = state.versions.get(ledger.live or state.latest_version or "", Version())
@@ -83,7 +83,7 @@ def _state_of(ledger: Ledger, job: Job | None) -> str:
     return "watching" if ledger.live else "no model"
 
 
-def _lags(broker: Broker, state: State) -> dict[str, int | None]:
+def lags_of_services(broker: Broker, state: State) -> dict[str, int | None]:
     """None for a service that has never run."""
     with closing(Cluster(broker)) as cluster:
         offsets = {

@@ -8,18 +8,19 @@ import errno
 import os
 import shutil
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock
 
 from classifier.folder import model_files, verify
-from schemas import InputError, ModelEvent
+from schemas import InputError, ModelEvent, time_at
 from schemas.events import NO_MODEL, GateEvidence, ModelAction, Origin
 
 Standing = Literal["live", "suspended", "candidate", "superseded", "rejected", "retired"]
@@ -36,6 +37,7 @@ class Ledger:
     standings: dict[str, Standing] = field(default_factory=dict)
     # The models that have served, oldest first, less those that were rolled back.
     succession: list[str] = field(default_factory=list)
+    clock: Callable[[], float] = time.time
 
     @property
     def current(self) -> str | None:
@@ -95,7 +97,7 @@ class Ledger:
 
     def take(self, action: ModelAction, version: str, by: str, **details: Any) -> None:
         # The monitor tells a repeated step from a new one by its time, so times must rise.
-        at = datetime.now(UTC)
+        at = time_at(self.clock())
         if self.steps:
             at = max(at, self.steps[-1].at + timedelta(milliseconds=1))
         fields = {"event_id": uuid.uuid4().hex, "at": at, "action": action, "by": by}
@@ -108,8 +110,8 @@ class Ledger:
 
 
 class Registry:
-    def __init__(self, home: Path) -> None:
-        self.home = home
+    def __init__(self, home: Path, clock: Callable[[], float] = time.time) -> None:
+        self.home, self._clock = home, clock
         self.audit_log = home / "audit.jsonl"
 
     def folder(self, version: str) -> Path:
@@ -126,7 +128,7 @@ class Registry:
         return shutil.disk_usage(self.home).free >= (3 * size if size else ROOM_FOR_A_MODEL)
 
     def ledger(self) -> Ledger:
-        ledger = Ledger()
+        ledger = Ledger(clock=self._clock)
         for number, line in enumerate(self._whole_lines().splitlines(), start=1):
             try:
                 ledger.apply(ModelEvent.decode(line))

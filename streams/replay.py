@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from classifier.cases import Progress
+from classifier.folder import verify
 from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
 from streams.announcer import Announcer
 from streams.inference.rules import InferenceRules
@@ -19,6 +20,7 @@ from streams.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
+from streams.retraining.shadowing import score_candidates
 from streams.topics import Outgoing, Partition, Record, Topics, stretches_of
 
 # Messages between two looks at the registry: a new model waits for 25 referrals or so.
@@ -47,30 +49,33 @@ class Replay:
         retrain: bool = True,
         subgroups: tuple[str, ...] = (),
     ) -> None:
-        self.registry = Registry(home)
-        self.registry.add(model, by="replay")
-        Announcer(self.registry, TOPICS.models, lambda _: None).announce()  # not part of the story
+        self.first_model, self._first_folder = verify(model), model
+        self.registry = Registry(home, clock=lambda: self._now)
         self._announcer = Announcer(self.registry, TOPICS.models, self._publish)
         self._retraining = retraining
         self._retrainer = Retrainer(self.registry, TOPICS, retraining) if retrain else None
         # No clinician saw these predictions, so none need be blind.
         self._triage = Triage(self.registry, InferenceRules(0.0, subgroups, retraining.threads))
         self.subgroups = subgroups
-        self._store = MemoryStore()
-        self._monitor = Monitor(self._store, monitoring, TOPICS, self._publish)
+        self.store = MemoryStore()
+        self._monitor = Monitor(self.store, monitoring, TOPICS, self._publish)
         self._ends: Counter[Partition] = Counter()
         self._unread: list[Record] = []
         self._now = 0.0
 
     @property
     def counts(self) -> Counts:
-        return self._store.state().counts
+        return self.store.state().counts
 
     def run(
         self, deliveries: Sequence[Delivery], progress: Progress | None = None
     ) -> Iterator[Prediction | DriftEvent | ModelEvent]:
         """Yield what the services would publish, in order."""
         in_order = sorted(deliveries, key=lambda delivery: delivery.at)
+        if in_order and not self.registry.revision:
+            self._now = in_order[0].at
+            self.registry.add(self._first_folder, by="replay")
+            Announcer(self.registry, TOPICS.models, lambda _: None).announce()  # it is no news
         for start in range(0, len(in_order), BATCH_SIZE):
             batch = in_order[start : start + BATCH_SIZE]
             yield from self._deliver(batch)
@@ -81,7 +86,9 @@ class Replay:
         yield from self._monitor_and_retrain(progress)
         yield from self._monitor_and_retrain(None)  # lets the monitor hear of a last promotion
         if self._retrainer:
+            score_candidates(self.registry, self._retraining.threads)
             self._retrainer.close()
+            self._retrainer = None  # any further run only predicts and monitors
 
     def _deliver(self, batch: Sequence[Delivery]) -> Iterator[Prediction]:
         referrals = []

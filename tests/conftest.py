@@ -4,9 +4,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.servers import KafkaServer, RedisServer, UnavailableError
+from tests.servers import KafkaServer, RedisServer, UnavailableError, programs
 
-pytest_plugins = ["tests.models", "tests.triagewatch.cli"]
+pytest_plugins = ["tests.browser", "tests.models", "tests.triagewatch.cli"]
 
 # The same examples on every run, and no time limits: a first call may compile or load a model.
 settings.register_profile(
@@ -19,16 +19,28 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def unavailable(name, error):
+    reason = f"This test needs {name}. {error}"
+    if os.environ.get("CI", "").lower() in {"true", "1"}:
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    try:
+        return programs.chromium()
+    except UnavailableError as error:
+        unavailable("Chromium", error)
+
+
 @contextmanager
 def running(server):
     with ExitStack() as stack:
         try:
             stack.enter_context(server)
         except UnavailableError as error:
-            reason = f"This test needs {server.name}. {error}"
-            if os.environ.get("CI", "").lower() in {"true", "1"}:
-                pytest.fail(reason, pytrace=False)
-            pytest.skip(reason)
+            unavailable(server.name, error)
         yield server
 
 

@@ -21,7 +21,7 @@ BATCH_ROWS = 1024  # a second or two of short notes, and enough to keep every th
 
 
 @dataclass
-class Tally:
+class Mishaps:
     """The rows that did not go through as they were."""
 
     unlabelled: int = 0
@@ -35,7 +35,7 @@ class FileJob:
     file: Path
     columns: Columns
     progress: Progress
-    tally: Tally = field(default_factory=Tally)
+    mishaps: Mishaps = field(default_factory=Mishaps)
 
     def training_cases(self, recipe: Recipe, group: str | None) -> list[Case]:
         inherited = read_manifest(recipe.parent).features if recipe.parent else ()
@@ -45,7 +45,7 @@ class FileJob:
         inputs = map(table.column, (*(self.columns.text or ["text"]), *features))
         if table.column(self.columns.label) in inputs:
             raise InputError("the label's column cannot also be the text or a feature")
-        self.tally.unlabelled = len(table) - len(cases)
+        self.mishaps.unlabelled = len(table) - len(cases)
 
         labelled = table.cells(self.columns.label).is_not_null()
         if group:
@@ -65,7 +65,7 @@ class FileJob:
         from classifier.training import train  # loads torch, so a bad file is reported first
 
         manifest = train(cases, out, recipe, self.progress)
-        self.tally.unreadable = manifest.training.unreadable_cases
+        self.mishaps.unreadable = manifest.training.unreadable_cases
         return manifest
 
     def predict(self, model: Classifier, out: Path | None) -> None:
@@ -89,6 +89,6 @@ class FileJob:
 
     def answer(self, model: Classifier, notes: Sequence[Note]) -> NDArray[np.float64]:
         answers = model.predict(notes)
-        self.tally.cut += int(answers.cut.sum())
-        self.tally.refusals.update(filter(None, answers.refusals))
+        self.mishaps.cut += int(answers.cut.sum())
+        self.mishaps.refusals.update(filter(None, answers.refusals))
         return answers.probabilities

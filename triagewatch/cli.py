@@ -5,6 +5,7 @@ import sys
 import typer
 
 from triagewatch.commands.alert import send_test_alert
+from triagewatch.commands.console import console
 from triagewatch.commands.dead_letters import dead_letters
 from triagewatch.commands.demo import demo
 from triagewatch.commands.doctor import doctor
@@ -43,6 +44,7 @@ for command in (
     send,
     run,
     listen,
+    console,
     status,
     health,
     doctor,

@@ -13,6 +13,7 @@ from classifier.overlap import digests_of
 from classifier.serving import Classifier
 from schemas import InputError, Scale
 from schemas.groups import group_of
+from streams.monitoring.tally import Tally
 from triagewatch.classifying import FileJob
 from triagewatch.columns import refuse_rows
 from triagewatch.notes import cases_in
@@ -29,6 +30,7 @@ class Evaluation:
     subgroups: dict[str, dict[str, Metrics]]  # by column, then by value
     comparison: Comparison | None
     cases_trained_on: int  # with the same note and label as one that the model learned from
+    tally: Tally
 
     def as_json(self) -> dict[str, Any]:
         def with_intervals(metrics: Metrics) -> dict[str, Any]:
@@ -63,7 +65,7 @@ def evaluate_file(
         if set(map(table.column, by)) & set(map(table.column, job.columns.text or ["text"])):
             raise InputError("--by prints a column's values, so it cannot take the text")
         labelled = table.cells(job.columns.label).is_not_null()
-        job.tally.unlabelled += len(table) - len(cases)
+        job.mishaps.unlabelled += len(table) - len(cases)
         for column, values in groups.items():
             values += [group_of(column, v) or MISSING for v in table.cells(column).filter(labelled)]
         if other:
@@ -79,6 +81,7 @@ def evaluate_file(
 
     if not (overall := measured(slice(None))).cases:
         raise InputError(f"{job.file} has no row with both a text and a label")
+    answered = ~np.isnan(rows[:, 0])
     return Evaluation(
         overall,
         {
@@ -87,6 +90,7 @@ def evaluate_file(
         },
         compare(rows, np.array(others), labels, scale) if other else None,
         int(np.isin(np.concatenate(digests), seen).sum()),
+        Tally.of(rows[answered], labels[answered]),
     )
 
 

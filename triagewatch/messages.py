@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -10,15 +11,23 @@ from numpy.typing import NDArray
 
 from schemas import InputError, Label, Message, Prediction, Referral, time_at
 from triagewatch.columns import UNVERSIONED, Columns, probabilities_in
-from triagewatch.tables import Table
+from triagewatch.tables import Table, is_json_lines
+from triagewatch.tables.json_lines import NESTED, first_fields
 
 Kind = TypeVar("Kind", bound=Message)
+
+
+def holds_messages(path: Path, kind: type[Message]) -> bool:
+    """Not so for a table saved as JSON lines: read as messages, it would lose its other columns."""
+    if not is_json_lines(path):
+        return False
+    fields = first_fields(path)
+    return fields <= kind.model_fields.keys() or not fields.isdisjoint(["schema_version", *NESTED])
 
 
 def referrals_in(
     table: Table, columns: Columns, ids: Sequence[str], attributes: Sequence[str]
 ) -> Iterator[Referral]:
-    cancelled = table.find("cancelled")
     return _messages(
         Referral,
         table,
@@ -26,9 +35,7 @@ def referrals_in(
         text=table.texts(columns.text or ["text"]),
         received_at=_times(columns.received_times(table), len(table)),
         attributes=table.attributes(attributes),
-        cancelled=(
-            table.cells(cancelled).fill_null("no").to_list() if cancelled else [False] * len(table)
-        ),
+        cancelled=_optional(table, "cancelled", "no"),
     )
 
 
@@ -49,14 +56,13 @@ def predictions_in(table: Table, columns: Columns, ids: Sequence[str]) -> Iterat
         {name: p for name, p in zip(classes, row, strict=True) if not math.isnan(p)}
         for row in rows.tolist()
     ]
-    versions = [UNVERSIONED] * len(table)
-    if column := table.find("model_version"):
-        versions = table.cells(column).fill_null(UNVERSIONED).to_list()
     return _messages(
         Prediction,
         table,
         referral_id=ids,
-        model_version=versions,
+        model_version=_optional(table, "model_version", UNVERSIONED),
+        blind=_optional(table, "blind", "no"),
+        calibration_cases=_optional(table, "calibration_cases", None),
         probabilities=[row or None for row in named],
         predicted=[max(row, key=row.__getitem__, default=None) for row in named],
         needs_manual_triage=[None if row else "the model gave no answer" for row in named],
@@ -70,6 +76,12 @@ def _messages(kind: type[Kind], table: Table, **fields: Sequence[object]) -> Ite
             yield kind.checked(**dict(zip(fields, values, strict=True)))
         except InputError as fault:
             raise InputError(f"row {table.row_numbers[row]}: {fault}") from None
+
+
+def _optional(table: Table, name: str, default: str | None) -> list[str | None]:
+    if (column := table.find(name)) is None:
+        return [default] * len(table)
+    return [cell or default for cell in table.cells(column)]
 
 
 def _times(seconds: NDArray[np.float64] | None, rows: int) -> list[datetime | None]:

@@ -7,7 +7,7 @@ from classifier.evaluation import Comparison, interval, intervals_of
 from classifier.manifest import Manifest
 from classifier.metrics import Metrics
 from schemas import Scale
-from triagewatch.classifying import Tally
+from triagewatch.classifying import Mishaps
 from triagewatch.output import percent, print_table, remarks, results
 
 _MEASURED_ON = {
@@ -101,15 +101,15 @@ def _print_side_by_side(columns: Mapping[str, Metrics], scale: Scale, title: str
     print_table(("", *columns), rows, title)
 
 
-def remark_on_rows(tally: Tally) -> None:
-    if tally.unlabelled:
-        remarks.print(f"Left out {_rows(tally.unlabelled)} with no label.")
-    if tally.unreadable:
-        remarks.print(f"Left out {tally.unreadable:,} with an empty or unreadable text.")
-    for reason, count in tally.refusals.items():
+def remark_on_rows(mishaps: Mishaps) -> None:
+    if mishaps.unlabelled:
+        remarks.print(f"Left out {_rows(mishaps.unlabelled)} with no label.")
+    if mishaps.unreadable:
+        remarks.print(f"Left out {mishaps.unreadable:,} with an empty or unreadable text.")
+    for reason, count in mishaps.refusals.items():
         remarks.print(f"No answer for {_rows(count)}, left for manual triage: {reason}.")
-    if tally.cut:
-        remarks.print(f"Cut the middle out of a text that was too long in {_rows(tally.cut)}.")
+    if mishaps.cut:
+        remarks.print(f"Cut the middle out of a text that was too long in {_rows(mishaps.cut)}.")
 
 
 def _share(share: float | None, cases: int) -> str | None:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classifier.cases import Progress
-from classifier.folder import Manifest, read_manifest
 from schemas import DriftEvent, InputError, ModelEvent, Prediction, time_at
 from streams.replay import Delivery, Replay
 from triagewatch.columns import Columns, row_number_ids
@@ -49,7 +48,7 @@ class TableReplay:
     def added_columns(self) -> dict[str, Sequence[object]]:
         """What `predict` adds to a file. A later model may have more classes than the first."""
         rows = [prediction.probabilities or {} for prediction in self.predictions]
-        classes = list(dict.fromkeys(chain(self._first_model.scale.classes, *rows)))
+        classes = list(dict.fromkeys(chain(self.replay.first_model.scale.classes, *rows)))
         probabilities = [[row.get(name, math.nan) for name in classes] for row in rows]
         versions = [prediction.model_version for prediction in self.predictions]
         suggested = [prediction.suggested for prediction in self.predictions]
@@ -57,18 +56,13 @@ class TableReplay:
             np.reshape(probabilities, (-1, len(classes))),
             classes,
             versions,
-            suggested if self._first_model.operating_point else None,
+            suggested if self.replay.first_model.operating_point else None,
         )
-
-    @property
-    def _first_model(self) -> Manifest:
-        registry = self.replay.registry
-        return read_manifest(registry.folder(registry.ledger().succession[0]))
 
     def _deliveries(
         self, times: list[float], labelled_at: NDArray[np.float64] | None
     ) -> list[Delivery]:
-        table, columns, manifest = self.table, self.columns, self._first_model
+        table, columns, manifest = self.table, self.columns, self.replay.first_model
         ids = columns.ids(table) or row_number_ids(table)
         referrals = referrals_in(table, columns, ids, [*manifest.features, *self.replay.subgroups])
         labels = list(labels_in(table, columns, ids))

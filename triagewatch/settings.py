@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from streams.monitoring.redis_store import RedisStore
 
 SETTINGS_FILE = "triagewatch.toml"
+MIN_TOKEN_LENGTH = 16
 
 
 def _split_commas(value: object) -> object:
@@ -102,6 +103,8 @@ class Settings(BaseSettings, EhrMapping):
     hl7_text: Places = ()
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     log_format: Literal["text", "json"] = "text"
+    console_token: SecretStr | None = None
+    console_token_file: FilePath | None = None
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = Field(default=None, ge=1, le=65_533)
 
@@ -185,6 +188,15 @@ class Settings(BaseSettings, EhrMapping):
         if password := _secret(self.redis_password, self.redis_password_file):
             access["password"] = password.get_secret_value()
         return RedisStore(self.redis.get_secret_value(), self.prefix, **access)
+
+    @property
+    def console_secret(self) -> str | None:
+        secret = _secret(self.console_token, self.console_token_file)
+        if secret is not None and len(secret) < MIN_TOKEN_LENGTH:
+            raise InputError(
+                f"setting console_token: it needs {MIN_TOKEN_LENGTH} characters or more"
+            )
+        return secret.get_secret_value() if secret else None
 
     @property
     def mapping(self) -> EhrMapping:

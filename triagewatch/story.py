@@ -16,6 +16,8 @@ from streams.monitoring.rules import MonitorRules
 from streams.replay import Replay
 from streams.retraining.rules import RetrainingRules
 from triagewatch.columns import Columns
+from triagewatch.console.picture import Picture
+from triagewatch.console.reports import picture_of_file, write_report
 from triagewatch.event_output import print_event
 from triagewatch.output import percent, print_table, progress_bars, results
 from triagewatch.replaying import TableReplay
@@ -27,26 +29,61 @@ from triagewatch.synthetic import (
     revised_policy,
     usual_policy,
 )
-from triagewatch.tables import open_csv, read_table
+from triagewatch.tables import Table, open_csv, read_table
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PAST_REFERRALS, BEFORE_CHANGE, AFTER_CHANGE = 1200, 600, 1400
 REFERRALS_A_ROW = 100
-FIRST_DAY = datetime(2025, 3, 3, tzinfo=UTC)
+BEFORE_DECISION, AFTER_A_DECISION = 1200, 400
+SUBGROUPS = ("site",)
 BETWEEN_REFERRALS = timedelta(minutes=40)
 LONGEST_LABEL_DELAY = timedelta(hours=12)
 
 
-def tell_story(out: Path, home: Path, seed: int) -> None:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from None
-    referrals = generate_referrals(PAST_REFERRALS + BEFORE_CHANGE + AFTER_CHANGE, seed)
-    past, coming = referrals[:PAST_REFERRALS], referrals[PAST_REFERRALS:]
-    _train(past, out, seed)
-    played = _stream(coming, out, home, seed)
-    _show_recovery(played)
+class Story:
+    """With `decide_by_hand`, it pauses with a candidate waiting, and is a site for the console."""
+
+    def __init__(self, out: Path, home: Path, seed: int, decide_by_hand: bool) -> None:
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write {out}: {error.strerror}") from None
+        referrals = generate_referrals(PAST_REFERRALS + BEFORE_CHANGE + AFTER_CHANGE, seed)
+        _train(referrals[:PAST_REFERRALS], out, seed)
+        self._stream = out / "stream.csv"
+        table = _write_stream(referrals[PAST_REFERRALS:], self._stream, seed)
+        retraining = RetrainingRules(auto_promote=not decide_by_hand)
+        self._replay = Replay(home, out / "model", MonitorRules(), retraining, subgroups=SUBGROUPS)
+        self.registry = self._replay.registry
+        told, self._untold = table.split(BEFORE_DECISION if decide_by_hand else len(table))
+        played = self._play(told)
+        if not decide_by_hand:
+            with open_csv(out / "predictions.csv", self._stream) as writer:
+                writer.write(table, played.added_columns())
+            _show_recovery(played)
+
+    def picture(self) -> Picture:
+        return picture_of_file("the demo's story", self._replay.store, self.registry)
+
+    def write_report(self, out: Path) -> None:
+        write_report(out, self._stream, self._replay.store, self.registry)
+
+    def follow_decision(self) -> None:
+        """Some days go by."""
+        some, self._untold = self._untold.split(AFTER_A_DECISION)
+        self._play(some)
+
+    def _play(self, table: Table) -> TableReplay:
+        played = TableReplay(table, Columns(), self._replay)
+        with progress_bars() as progress:
+            for event in played.play(progress):
+                if (
+                    event.action != "approved"
+                    if isinstance(event, ModelEvent)
+                    else event.incident_id
+                ):
+                    print_event(event)
+        return played
 
 
 def _train(past: Sequence[SyntheticReferral], out: Path, seed: int) -> None:
@@ -62,8 +99,11 @@ def _train(past: Sequence[SyntheticReferral], out: Path, seed: int) -> None:
     results.print(f"Model {manifest.version} is right on {accuracy} of cases that it did not see.")
 
 
-def _stream(coming: Sequence[SyntheticReferral], out: Path, home: Path, seed: int) -> TableReplay:
-    received = [FIRST_DAY + number * BETWEEN_REFERRALS for number in range(len(coming))]
+def _write_stream(coming: Sequence[SyntheticReferral], file: Path, seed: int) -> Table:
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    received = [
+        today - LONGEST_LABEL_DELAY - ago * BETWEEN_REFERRALS for ago in range(len(coming), 0, -1)
+    ]
     chance, changed_at = random.Random(seed), received[BEFORE_CHANGE]
     _heading(f"2. Stream {len(coming):,} new referrals; clinicians' labels follow hours later")
     results.print(
@@ -74,18 +114,8 @@ def _stream(coming: Sequence[SyntheticReferral], out: Path, home: Path, seed: in
     pl.concat([_rows(before, usual_policy), _rows(after, revised_policy)]).with_columns(
         received_at=pl.Series(received),
         labelled_at=pl.Series([at + chance.random() * LONGEST_LABEL_DELAY for at in received]),
-    ).write_csv(out / "stream.csv", datetime_format="%Y-%m-%dT%H:%M:%SZ")
-
-    table = read_table(out / "stream.csv")
-    replay = Replay(home, out / "model", MonitorRules(), RetrainingRules(auto_promote=True))
-    played = TableReplay(table, Columns(), replay)
-    with progress_bars() as progress:
-        for event in played.play(progress):
-            if event.action != "approved" if isinstance(event, ModelEvent) else event.incident_id:
-                print_event(event)
-    with open_csv(out / "predictions.csv", out / "stream.csv") as writer:
-        writer.write(table, played.added_columns())
-    return played
+    ).write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    return read_table(file)
 
 
 def _show_recovery(played: TableReplay) -> None:

@@ -48,7 +48,7 @@ def monitor_metrics(store: Store) -> Iterator[Metric]:
         for name, version in state.serving.items()
         if version.judged
     }
-    sizes = {(name,): timeline.bins["outcomes"].sum() for name, timeline in timelines.items()}
+    sizes = {(name,): timeline.outcomes for name, timeline in timelines.items()}
     yield _gauge("recent_outcomes", "How many the shares are of.", ["model_version"], sizes)
     for metric, (column, meaning) in _SHARES.items():
         shares = {(name,): timeline.share(column) for name, timeline in timelines.items()}

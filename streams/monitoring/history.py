@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from schemas import DriftEvent
 from schemas.events import NO_MODEL
+from streams.monitoring.chronicle import Chronicle
 from streams.monitoring.counts import Counts
 from streams.monitoring.log_clock import LogClock, Queue
-from streams.monitoring.notices import Notices, Occasion
+from streams.monitoring.notices import Occasion
 from streams.monitoring.outcomes import Outcomes
 from streams.monitoring.patience import Times
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state import State, Version
+from streams.monitoring.store import Changes, Store
 from streams.monitoring.subgroups import blind_among
 from streams.monitoring.vitals import Vitals
 from streams.monitoring.watch import Model, Moment, Watch
@@ -48,13 +51,17 @@ class Log:
 
 
 def judge_log(
-    log: Log, rules: MonitorRules, signals: bool = False
+    log: Log, rules: MonitorRules, signals: bool = False, store: Store | None = None
 ) -> tuple[list[DriftEvent], Counts]:
+    """An empty `store` is left with what the console would need of a live monitor."""
     history = _History(log, rules)
-    events = list(history.supply_warnings())
+    changes, events = Changes(history.state, ""), list(history.supply_warnings())
     for number, model_log in enumerate(log.models):
-        events += history.judge(number, model_log, signals)
-    return sorted(events, key=lambda event: (event.raised_at, event.position)), history.counts
+        chronicle = changes.chronicle(model_log.model.version, store) if store else None
+        events += history.judge(number, model_log, signals, chronicle)
+    if store:
+        store.commit(changes)
+    return sorted(events, key=lambda event: (event.raised_at, event.position)), history.state.counts
 
 
 class _History:
@@ -72,6 +79,9 @@ class _History:
         self._rows = rows = order[listed[order]]
         self._models, self._own_rows = models[rows], own_rows[rows]
 
+        numbers, first_turns = np.unique(self._models, return_index=True)
+        self._latest_start = int(first_turns[numbers >= 0].max(initial=0))
+
         self._received_at = np.full(len(rows), np.nan)
         labelled_at = None
         if log.received_at is not None:
@@ -81,24 +91,34 @@ class _History:
         queue = Queue(self._models >= 0, labelled[rows], self._received_at, labelled_at)
         clock = LogClock(queue, rules.label_wait)
         self._readings = list(clock.run())
-        self.counts, self._judged = clock.counts, clock.judged
+        self.state, self._judged = State(counts=clock.counts, patience=clock.patience), clock.judged
         known_at = self._received_at if labelled_at is None else labelled_at
         known_at = np.where(self._judged, known_at, self._received_at)
         self._times = np.nan_to_num(np.fmax.accumulate(known_at), nan=time.time())
+        self.state.stepped_at = float(self._times.max(initial=0))
+        for number in self._models[self._models >= 0][-1:]:
+            self.state.latest_version = log.models[number].model.version
 
     def supply_warnings(self) -> Iterator[DriftEvent]:
-        notices = Notices()
         for concern, passed, seen, clock in self._readings:
             number = int(self._models[:seen].max(initial=-1))
             version = self._log.models[number].model.version if number >= 0 else NO_MODEL
             position = int((self._judged & (self._models == number))[:passed].sum())
             at = self._times[seen - 1] if np.isnan(clock) else clock
-            yield from notices.update(concern, Occasion(version, position, at))
+            yield from self.state.notices.update(concern, Occasion(version, position, at))
 
-    def judge(self, number: int, own: ModelLog, signals: bool) -> Iterator[DriftEvent]:
+    def judge(
+        self, number: int, own: ModelLog, signals: bool, chronicle: Chronicle | None
+    ) -> Iterator[DriftEvent]:
         model, vitals = own.model, Vitals()
         predicted = np.flatnonzero(self._models == number)
         judged = predicted[self._judged[predicted]]
+        version = Version(
+            model.scale.classes, groups=[*model.groups], judged=len(judged), vitals=vitals
+        )
+        self.state.versions[model.version] = version
+        # A log has no record of promotions, but a model that stops before another starts is gone.
+        version.retired = self._latest_start > int(predicted.max(initial=0))
         unjudged = np.cumsum(~self._judged & (self._models >= 0), dtype=np.int64)
 
         def occasion(turns: Rows, row: int) -> Occasion:
@@ -111,7 +131,7 @@ class _History:
 
         in_order = own.probabilities[self._own_rows[predicted]]
         yield from vitals.note_predictions(in_order, model.scale, partial(occasion, predicted))
-        watch = Watch(model, self._rules)
+        watch = Watch(model, self._rules, chronicle=chronicle)
         for start in range(0, len(judged), OUTCOMES_AT_ONCE):
             turns = judged[start : start + OUTCOMES_AT_ONCE]
             rows = self._own_rows[turns]
@@ -125,7 +145,7 @@ class _History:
             yield from watch.judge(outcomes, partial(moment, turns), signals)
             blind = blind_among(outcomes, model.groups)
             yield from vitals.note_outcomes(outcomes, blind, partial(occasion, turns))
-            self.counts.add(outcomes, model.scale.ranks)
+            self.state.counts.add(outcomes, model.scale.ranks)
 
 
 def _order_of(log: Log) -> Rows:

@@ -72,7 +72,10 @@ class Join:
             if (place := self._stored_places[referral_id]) is not None:
                 self._changes.dequeued.append(Place(place, referral_id))
         if referral_ids:
-            self._versions.forget(set(referral_ids))
+            self._versions.forget(self._erased)
+            for name, version in self._state.versions.items():
+                if version.judged:
+                    self._changes.chronicle(name, self._store).forget(self._erased)
 
     def erased_among(self, referral_ids: Sequence[str]) -> set[str]:
         if not self._counts.erased:

@@ -55,7 +55,7 @@ class Judging:
             np.array([outcome.unjudged for outcome in joined]),
             np.array([own + [EVERYONE] * (width - len(own)) for own in groups], np.int16),
         )
-        chronicle = self._changes.chronicles[model.version] = self._store.chronicle(model.version)
+        chronicle = self._changes.chronicle(model.version, self._store)
         watch = Watch(model, self._rules, self._store.watch(model.version), chronicle)
         yield from watch.judge(outcomes, lambda row: Moment(joined[row].referral_id, self._now))
         self._changes.watches[model.version] = watch.snapshot()

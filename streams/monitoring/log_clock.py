@@ -40,19 +40,19 @@ class Reading(NamedTuple):
 class LogClock:
     def __init__(self, queue: Queue, label_wait: timedelta | None) -> None:
         self._queue, self._label_wait = queue, label_wait
-        self._supply, self._patience = Supply(), Patience()
+        self._supply, self.patience = Supply(), Patience()
         self._passed = self._seen = 0
         self.counts = Counts()
         self.judged = np.zeros(len(queue.answered), bool)
 
     def run(self) -> Iterator[Reading]:
-        """Fill in `judged` and `counts`."""
+        """Fill in `judged`, `counts` and `patience`."""
         labelled_at = self._queue.labelled_at
         worried: set[str] = set()
         for clock in self._by_rows() if labelled_at is None else self._by_time(labelled_at):
             concerns = list(self._supply.read_shares(self.counts))
             if labelled_at is not None:
-                waits = self._patience, self._label_wait, clock
+                waits = self.patience, self._label_wait, clock
                 concerns += self._supply.read_waits(self.counts, *waits)
             for concern in concerns:
                 if bool(concern.summary) != (concern.detector in worried):
@@ -71,7 +71,7 @@ class LogClock:
             yield np.nan
 
     def _by_time(self, labelled_at: Times) -> Iterator[float]:
-        queue, patience, counts = self._queue, self._patience, self.counts
+        queue, patience, counts = self._queue, self.patience, self.counts
         received_at, labelled_at = queue.received_at, np.where(queue.labelled, labelled_at, np.nan)
         arrivals = np.argsort(labelled_at)[: np.count_nonzero(queue.labelled)]
         arrived_at = labelled_at[arrivals]
@@ -94,7 +94,7 @@ class LogClock:
             came_at = np.where(labelled_at[window] <= clock, labelled_at[window], np.nan)
             # A referral with no prediction holds nobody up.
             known_at = np.where(queue.answered[window], came_at, queue.received_at[window])
-            turns = self._patience.turns(
+            turns = self.patience.turns(
                 queue.received_at[window], known_at, self._label_wait, clock
             )
             missed = ~np.isnan(came_at[: turns.passed]) & ~turns.in_time

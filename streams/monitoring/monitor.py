@@ -68,6 +68,8 @@ class Monitor:
         erase: Sequence[str],
     ) -> bool:
         state, topics = changes.state, self._topics
+        if survey.ends:  # which `erase` has none of: it is no sign that a monitor runs
+            state.stepped_at = now
         versions = Versions(state, self._rules)
         join = Join(self._store, changes, versions, self._rules, now)
         dead_letters: list[DeadLetter] = []

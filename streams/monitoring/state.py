@@ -45,6 +45,7 @@ class HeldUp(msgspec.Struct, frozen=True):
 
 class State(msgspec.Struct):
     revision: str = ""
+    stepped_at: float = 0.0
     cursors: dict[Partition, Cursor] = {}
     topic_ids: dict[str, str] = {}  # of the topics that the cursors are in
     counts: Counts = msgspec.field(default_factory=Counts)

@@ -37,6 +37,12 @@ class Changes:
     watches: dict[str, bytes] = field(default_factory=dict)
     chronicles: dict[str, Chronicle] = field(default_factory=dict)
 
+    def chronicle(self, version: str, store: "Store") -> Chronicle:
+        """To be changed in place."""
+        if version not in self.chronicles:
+            self.chronicles[version] = store.chronicle(version)
+        return self.chronicles[version]
+
 
 class Store(Protocol):
     def state(self) -> State: ...

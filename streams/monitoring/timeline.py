@@ -58,21 +58,28 @@ class Timeline:
         widths = FINEST_BIN << np.log2(np.maximum(ages, 1)).astype(np.int64)
         return longer._merged(starts % widths == 0)
 
+    @property
+    def outcomes(self) -> int:
+        return int(self.bins["outcomes"].sum())
+
+    @property
+    def last_received_at(self) -> float | None:
+        times = self.bins["received_at"][-1:]
+        return float(times[0]) if np.isfinite(times).any() else None
+
     def latest(self, outcomes: int) -> Self:
         """The fewest bins that hold that many of the latest outcomes."""
-        positions = self.positions
-        return type(self)(self.bins[positions > positions[-1:].sum() - outcomes])
+        return type(self)(self.bins[self.positions > self.outcomes - outcomes])
 
     def coarsened(self, width: int) -> Self:
-        """With bins of about that many outcomes, where they are not wider already."""
-        return self._merged(np.diff(self._starts // width, prepend=-1) > 0)
+        """With bins of about that many outcomes or more. A short rest joins the one before it."""
+        steps = np.minimum(self._starts // width, max(0, round(self.outcomes / width) - 1))
+        return self._merged(np.diff(steps, prepend=-1) > 0)
 
     def share(self, column: str) -> float | None:
         """Of all the outcomes. None if there are none, or if the classes have no order."""
-        total = self.bins[column].sum()
-        return (
-            None if not len(self.bins) or np.isnan(total) else total / self.bins["outcomes"].sum()
-        )
+        total = float(self.bins[column].sum())
+        return None if not self.outcomes or np.isnan(total) else total / self.outcomes
 
     @property
     def _starts(self) -> NDArray[np.int64]:

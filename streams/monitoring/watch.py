@@ -13,6 +13,7 @@ from detectors.overrides import WRONG, override_table
 from detectors.status import Readings
 from schemas import DriftEvent, Scale, time_at
 from streams.monitoring.chronicle import Chronicle
+from streams.monitoring.chronicler import Chronicler
 from streams.monitoring.ids import stable_id
 from streams.monitoring.incidents import RECENT_OUTCOMES, Development, IncidentMemory, Incidents
 from streams.monitoring.outcomes import EVERYONE, Outcomes
@@ -58,6 +59,9 @@ class Watch:
     ) -> None:
         """The `chronicle` is written up as outcomes are judged."""
         self._model, self._chronicle, scale = model, chronicle, model.scale
+        if chronicle:
+            chronicle.classes, chronicle.urgency = scale.classes, scale.urgency
+            chronicle.confidence_only = model.confidence_only
         self._table = override_table(len(scale.classes), scale.ranks)
         self._memory = msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
         cases = model.calibration_cases
@@ -86,11 +90,19 @@ class Watch:
         events = list(self._signals(readings, outcomes, moment_of)) if signals else []
         # An alarm detector's evidence is shown as it counts, with groups and corrections.
         evidence = {name: each.evidence for name, each in readings.items()}
+        chronicler = self._chronicle and Chronicler(
+            self._chronicle,
+            self._table,
+            outcomes,
+            first - 1,
+            lambda row: moment_of(row).referral_id,
+        )
         for step in self._incidents.follow(outcomes, evidence):
             events.append(self._incident_event(step, moment_of(step.position - first)))
-        if chronicle := self._chronicle:
-            ranks = self._model.scale.ranks
-            chronicle.bins = chronicle.timeline.extended(outcomes, ranks, evidence).snapshot()
+            if chronicler:
+                chronicler.note(step, events[-1], self._incidents.recent)
+        if chronicler:
+            chronicler.finish(evidence)
         return sorted(events, key=lambda event: event.position)
 
     def _signals(

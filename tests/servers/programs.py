@@ -1,4 +1,4 @@
-"""Finds Java, Maven, Kafka's jars and redis-server, and fetches what is missing."""
+"""Finds Java, Maven, redis-server and Kafka's and HAPI's jars, and fetches what is missing."""
 
 import os
 import re
@@ -39,29 +39,44 @@ def redis_server() -> Path:
     )
 
 
+def chromium() -> Path:
+    others = map(shutil.which, ("chromium-browser", "google-chrome"))
+    if installed := shutil.which("chromium") or next(filter(None, others), None):
+        return Path(installed)
+    return _program("chromium", wanted="Chromium", conda=None, apt="chromium")
+
+
 def kafka_jars(version: str) -> Path:
     """Return the folder that holds the broker and its dependencies."""
-    jars = _cache() / f"kafka-{version}"
+    return _jars("Kafka", version, "pom.xml")
+
+
+def hapi_jars(version: str) -> Path:
+    return _jars("HAPI", version, "hapi.xml")
+
+
+def _jars(name: str, version: str, pom: str) -> Path:
+    jars = _cache() / f"{name.lower()}-{version}"
     with FileLock(f"{jars}.lock"):
         if not jars.exists():
             maven = _program("mvn", wanted="Maven", conda="maven", apt="maven")
-            # Renamed only when whole, so that an interrupted download is not taken for Kafka.
+            # Renamed only when whole, so that an interrupted download is not taken for it.
             partial = Path(f"{jars}.partial")
             shutil.rmtree(partial, ignore_errors=True)
             command = [
                 *(str(maven), "--batch-mode", "--quiet"),
-                *("--file", str(Path(__file__).with_name("pom.xml"))),
+                *("--file", str(Path(__file__).with_name(pom))),
                 "dependency:copy-dependencies",
                 "-DincludeScope=runtime",
-                f"-Dkafka.version={version}",
+                f"-D{name.lower()}.version={version}",
                 f"-DoutputDirectory={partial}",
                 f"-DmarkersDirectory={partial}",
             ]
             environment = os.environ | {"PATH": f"{java().parent}{os.pathsep}{os.environ['PATH']}"}
-            if failure := _fetch(f"Apache Kafka {version}", command, environment):
+            if failure := _fetch(f"{name} {version}", command, environment):
+                docker = ", or start Docker" if name == "Kafka" else ""
                 raise UnavailableError(
-                    f"Maven could not fetch Kafka. Check its network settings, or start Docker.\n"
-                    f"{failure}"
+                    f"Maven could not fetch {name}. Check its network settings{docker}.\n{failure}"
                 )
             partial.rename(jars)
     return jars
@@ -75,7 +90,7 @@ def _program(
     name: str,
     *,
     wanted: str,
-    conda: str,
+    conda: str | None,
     apt: str,
     apt_program: str | None = None,
     suits: Callable[[Path], bool] = Path.exists,
@@ -91,7 +106,8 @@ def _program(
         if program := find():
             return program
         failures = []
-        if client := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
+        client = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        if client and conda:
             shutil.rmtree(prefix, ignore_errors=True)
             command = [client, "create", "--yes", "--quiet", "--prefix", str(prefix)]
             command += ["--override-channels", "--channel", "conda-forge", conda]
@@ -107,7 +123,9 @@ def _program(
                 fetched.symlink_to(target)
         if program := find():
             return program
-    advice = f"Install {wanted}, or micromamba so that it can be fetched, or start Docker."
+    advice = f"Install {wanted}."
+    if conda:
+        advice = f"Install {wanted}, or micromamba so that it can be fetched, or start Docker."
     raise UnavailableError("\n".join([advice, *filter(None, failures)]))
 
 

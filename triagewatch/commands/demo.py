@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -11,12 +12,20 @@ def demo(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the demo's files and first model here.")
     ] = None,
+    console: Annotated[
+        bool, Option("--console", help="Pause with a candidate waiting, and open the console.")
+    ] = False,
+    port: options.ConsolePort = options.CONSOLE_PORT,
     seed: options.Seed = 0,
 ) -> None:
     """Tell the whole story with no servers: train, stream, drift, alarm, retrain, recover."""
-    from triagewatch.story import tell_story
+    from triagewatch.console.server import serve_console
+    from triagewatch.story import Story
 
     with TemporaryDirectory() as scratch:
-        tell_story(out or Path(scratch), Path(scratch) / "home", seed)
+        story = Story(out or Path(scratch), Path(scratch) / "home", seed, decide_by_hand=console)
+        story.write_report(out / "report.html" if out else Path("triagewatch-demo.html"))
         if out:
-            print(f"The referrals, the predictions and the first model are in {out}.")
+            print(f"The referrals and the first model are in {out}.")
+        if console:
+            serve_console(story, "127.0.0.1", port, secret=None, in_browser=sys.stdout.isatty())

@@ -18,6 +18,7 @@ def evaluate(
     ] = None,
     urgency: options.Urgency = None,
     threads: options.Threads = None,
+    report: options.Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure a model against a file's labels."""
@@ -46,15 +47,19 @@ def evaluate(
         subgroups = options.comma_list(*by or ())
         found = evaluate_file(job, classifier, seen_by(model), scale, subgroups, compare)
 
-    remark_on_rows(job.tally)
+    remark_on_rows(job.mishaps)
     remark_on_urgency(scale, stated=bool(settings.urgency))
     if found.cases_trained_on:
         remarks.print(
             f"The model was trained on {found.cases_trained_on:,} of these cases, or on copies of "
             "them. On those, the figures flatter it."
         )
+    if report:
+        from triagewatch.console.reports import write_evidence
+
+        write_evidence(report, job, classifier.manifest, scale, found, compare)
     if as_json:
-        left_out = {"unlabelled": job.tally.unlabelled, "refused": job.tally.refusals.total()}
+        left_out = {"unlabelled": job.mishaps.unlabelled, "refused": job.mishaps.refusals.total()}
         print(json.dumps({"model_version": version, **found.as_json(), **left_out}))
         return
     print_metrics(found.metrics, scale, f"Model {version} on {found.metrics.cases:,} cases")

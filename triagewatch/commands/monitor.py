@@ -30,6 +30,7 @@ def monitor(
     ] = None,
     predicted: Annotated[str | None, _column("The predicted class.", "predicted")] = None,
     confidence: Annotated[str | None, _column("Its probability.", "confidence")] = None,
+    report: options.Report = None,
     signals: options.Signals = False,
     as_json: options.Json = False,
 ) -> None:
@@ -37,6 +38,7 @@ def monitor(
     # Most of a short run is imports, and searching them for cycles is a tenth of it.
     gc.set_threshold(RARELY)
     from streams.monitoring.history import judge_log
+    from streams.monitoring.store import MemoryStore
     from triagewatch.columns import Columns
     from triagewatch.event_output import print_event, remark_on_urgency
     from triagewatch.forecasts import ForecastColumns, forecasts_in
@@ -49,7 +51,8 @@ def monitor(
     table = read_table(file)
     forecasts = forecasts_in(table, label, ForecastColumns(score, positive, predicted, confidence))
     log, repeats = read_log(table, columns, forecasts, settings.urgency, settings.subgroups)
-    events, counts = judge_log(log, settings.monitor_rules, signals)
+    store = MemoryStore() if report else None
+    events, counts = judge_log(log, settings.monitor_rules, signals, store)
 
     for event in events:
         print_event(event, as_json)
@@ -76,3 +79,7 @@ def monitor(
             "incidents": sum(e.scope == "incident" and e.level == "drift" for e in events),
         }
         print_table(list(summary), [list(summary.values())])
+    if report and store:
+        from triagewatch.console.reports import write_report
+
+        write_report(report, file, store)

@@ -39,6 +39,11 @@ Threads = Annotated[
     int | None, Option("--threads", min=1, help="CPU threads to use.", show_default="all")
 ]
 Seed = Annotated[int, Option("--seed", min=0, max=2**32 - 1, help="Fixes every random choice.")]
+Report = Annotated[
+    Path | None, Option("--report", metavar="FILE.html", help="Also write a page to share.")
+]
+ConsolePort = Annotated[int, Option("--port", min=1, max=65_535, help="The console's port.")]
+CONSOLE_PORT = 8787
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Signals = Annotated[bool, Option("--signals", help="Add every detector's own signals.")]
 

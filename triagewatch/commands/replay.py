@@ -23,6 +23,7 @@ def replay(
     by: options.Subgroups = None,
     urgency: options.Urgency = None,
     threads: options.Threads = None,
+    report: options.Report = None,
     signals: options.Signals = False,
     as_json: options.Json = False,
 ) -> None:
@@ -51,6 +52,10 @@ def replay(
                     print_event(event, as_json)
         if writer:
             writer.write(table, played.added_columns())
+        if report:
+            from triagewatch.console.reports import write_report
+
+            write_report(report, file, played.replay.store, played.replay.registry)
     if not as_json:
         counts = played.replay.counts
         accuracy = percent(1 - counts.errors / counts.judged) if counts.judged else None

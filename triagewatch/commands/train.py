@@ -101,6 +101,6 @@ def train(
     with progress_bars() as progress:
         job = FileJob(file, Columns(text, label, received_at=received_at, dates=dates), progress)
         model = job.train(out, recipe, group)
-    remark_on_rows(job.tally)
+    remark_on_rows(job.mishaps)
     remark_on_urgency(model.scale, stated=bool(settings.urgency))
     print_training(model, out)

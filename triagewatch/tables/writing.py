@@ -47,10 +47,17 @@ class CsvWriter:
 
 @contextmanager
 def open_csv(out: Path | None, source: Path) -> Iterator[CsvWriter]:
-    """Write to `out`, which appears only once it is whole, or to standard output."""
+    """With no `out`, it writes to standard output."""
     if out is None or out == STANDARD_STREAM:
         yield CsvWriter(sys.stdout.buffer, "standard output")
         return
+    with open_output(out, source) as file:
+        yield CsvWriter(file, str(out))
+
+
+@contextmanager
+def open_output(out: Path, source: Path) -> Iterator[IO[bytes]]:
+    """A file that appears only once it is whole, and never in place of the input."""
     with suppress(OSError):  # one of them does not exist
         if out.is_file() and out.samefile("/dev/stdin" if source == STANDARD_STREAM else source):
             raise InputError(f"{out} is the input; give another file to write to")
@@ -65,7 +72,7 @@ def open_csv(out: Path | None, source: Path) -> Iterator[CsvWriter]:
         with _writing(out):
             if out.is_file():
                 shutil.copymode(out, draft)
-        yield CsvWriter(file, str(out))
+        yield file
         with _writing(out):
             file.close()
             if not in_place:

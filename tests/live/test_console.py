@@ -1,0 +1,105 @@
+import json
+import subprocess
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+
+from tests.browser import assert_fits_a_phone
+from tests.live.site import COMMAND
+from tests.servers.ports import free_port
+from triagewatch.console.pages import VIEWS
+from triagewatch.synthetic import generate_referrals, revised_policy, usual_policy
+
+MARKUP = '<img src="x" onerror="alert(1)">'
+
+
+@contextmanager
+def console(site, **settings):
+    environment = site.environment | {f"TRIAGEWATCH_{k.upper()}": v for k, v in settings.items()}
+    command = [*COMMAND, "console", "--port", str(free_port())]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+def send_cases(site, referrals, policy):
+    messages = [
+        {
+            "referral_id": MARKUP + r.referral_id,
+            "text": f"{r.text} zebra",
+            "attributes": {"site": MARKUP},
+        }
+        for r in referrals
+    ]
+    site.send("referrals", messages)
+    site.send(
+        "labels", [{"referral_id": MARKUP + r.referral_id, "label": policy(r)} for r in referrals]
+    )
+
+
+def go(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def wait_to_see(site, page, text):
+    site.wait_for(lambda: page.reload() and text in page.inner_text("main"))
+
+
+def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, model_folder, page):
+    referrals = generate_referrals(520, seed=11)
+    with console(site) as link:
+        page.goto(link)
+        assert "token" not in page.url
+        wait_to_see(site, page, "The monitor has never run")
+
+        site.command("models", "add", model_folder)
+        first = site.status()["model_version"]
+        site.start("all", subgroups="site")
+        send_cases(site, referrals[:220], usual_policy)
+        wait_to_see(site, page, "Yes. No drift is seen")
+        send_cases(site, referrals[220:], revised_policy)
+        site.send("labels", [b"zebra"])
+        site.wait_for(lambda: sum(step["action"] == "trained" for step in site.read("models")) > 1)
+        wait_to_see(site, page, "1 message could not be used")
+        expect(page.get_by_role("status")).to_contain_text("No. The model does not fit")
+
+        go(page, "See what changed")
+        expect(page.get_by_role("region", name="Referrals", exact=True)).to_contain_text(MARKUP)
+        expect(page.get_by_role("region", name="Groups")).to_contain_text(MARKUP)
+        incident = page.url
+        go(page, "Compare and decide")
+        page.get_by_label("Your name").first.focus()
+        for keys in (f"The lead {MARKUP}", "\n", "\t", "A new pathway", "\t", "\n"):
+            page.keyboard.press("Tab") if keys == "\t" else page.keyboard.type(keys)
+        expect(page.get_by_role("status")).to_contain_text("Recorded.")
+        second = site.status()["model_version"]
+        assert second != first
+        go(page, "Now")
+        wait_to_see(site, page, "checked against 0 decisions")
+
+        go(page, "Models")
+        page.get_by_text("Roll back or suspend").click()
+        page.get_by_label("Your name").last.fill("The lead")
+        page.get_by_label("Reason").last.fill("It was not meant")
+        page.get_by_role("button", name="Roll back").click()
+        expect(page.get_by_role("status")).to_contain_text(f"Model {first} is live")
+        go(page, "Now")
+        wait_to_see(site, page, "No. The model does not fit")
+        steps = json.loads(site.command("models", "show", second, "--json"))["steps"]
+        assert (f"The lead {MARKUP}", "A new pathway") in [(s["by"], s["reason"]) for s in steps]
+
+        for address in (incident, *(link.partition("?")[0] + view for view in VIEWS)):
+            page.goto(address)
+            assert "zebra" not in page.content()
+            assert_fits_a_phone(page)
+
+
+def test_with_redis_down_every_page_says_so(site, own_redis, page):
+    own_redis.stop()
+    with console(site, redis=own_redis.url) as link:
+        page.goto(link)
+        for title in VIEWS.values():
+            go(page, title)
+            expect(page.get_by_role("status")).to_contain_text("findings cannot be read")

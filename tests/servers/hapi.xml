@@ -1,0 +1,23 @@
+<!-- Builds nothing: it lists the jars that Sender.java needs. programs.py sets the version. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>triagewatch</groupId>
+  <artifactId>test-hapi</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>ca.uhn.hapi</groupId>
+      <artifactId>hapi-structures-v25</artifactId>
+      <version>${hapi.version}</version>
+    </dependency>
+  </dependencies>
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+      </plugin>
+    </plugins>
+  </build>
+</project>

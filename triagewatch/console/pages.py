@@ -1,0 +1,68 @@
+"""Renders the views, one a page or all in a file."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from streams.monitoring.patience import DELAY_BANDS
+from triagewatch.console import charts, comparisons, wording
+from triagewatch.console.course import LATEST_OUTCOMES, Course
+from triagewatch.console.picture import Picture
+from triagewatch.console.verdict import tasks_in, verdict_on
+
+VIEWS = {
+    "overview": "Now",
+    "timeline": "Timeline",
+    "incidents": "Incidents",
+    "models": "Models",
+    "pipeline": "Pipeline",
+}
+INCIDENTS_IN_A_REPORT = 30  # in full; the rest are listed
+# With no script and nothing from elsewhere, a slip in escaping could do little.
+CONTENT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "form-action 'self'; base-uri 'none'"
+)
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    name: getattr(wording, name)
+    for name in ("share", "chance", "count", "plural", "duration", "day", "moment")
+}
+_TEMPLATES.globals |= {
+    "charts": charts,
+    "comparisons": comparisons,
+    "wording": wording,
+    "Course": Course,
+    "CONTENT_POLICY": CONTENT_POLICY,
+    "DELAY_BANDS": DELAY_BANDS,
+    "LATEST_OUTCOMES": LATEST_OUTCOMES,
+    "VIEWS": VIEWS,
+}
+
+
+def render(template: str, **context: Any) -> str:
+    return _TEMPLATES.get_template(f"{template}.html").render(written_at=time.time(), **context)
+
+
+def render_view(picture: Picture, view: str, **context: Any) -> str:
+    """Links are relative, so that a proxy may serve the pages under any path."""
+    return render("page", view=view, **_about(picture, str), **context)
+
+
+def render_report(picture: Picture) -> str:
+    detailed = picture.incidents[:INCIDENTS_IN_A_REPORT]
+    return render("report", detailed=detailed, form=None, **_about(picture, "#{}".format))
+
+
+def _about(picture: Picture, link: Callable[[str], str]) -> dict[str, Any]:
+    verdict, tasks = verdict_on(picture), tasks_in(picture)
+    return {"picture": picture, "verdict": verdict, "tasks": tasks, "link": link}

@@ -1,0 +1,53 @@
+"""Writes self-contained HTML files."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from classifier.manifest import Manifest
+from schemas import Scale
+from streams.monitoring.store import Store
+from streams.registry import Registry
+from triagewatch.console.pages import render, render_report
+from triagewatch.console.picture import Picture
+from triagewatch.output import remarks
+from triagewatch.tables.sources import name_of
+from triagewatch.tables.writing import open_output
+
+if TYPE_CHECKING:
+    from triagewatch.classifying import FileJob
+    from triagewatch.evaluating import Evaluation
+
+
+def picture_of_file(source: str, store: Store, registry: Registry | None = None) -> Picture:
+    picture = Picture(store.state().stepped_at, source)
+    if registry:
+        picture.read_registry(registry)
+    picture.read_monitor(store)
+    return picture
+
+
+def write_report(out: Path, source: Path, store: Store, registry: Registry | None = None) -> None:
+    _write(out, source, render_report(picture_of_file(Path(name_of(source)).name, store, registry)))
+
+
+def write_evidence(
+    out: Path, job: "FileJob", model: Manifest, scale: Scale, found: "Evaluation", other: str | None
+) -> None:
+    """`other` is the column that the model was compared with."""
+    from classifier.evaluation import interval  # scipy.stats is slow to import
+
+    facts = {
+        "model": model,
+        "scale": scale,
+        "found": found,
+        "left_out": job.mishaps,
+        "other": other,
+    }
+    source = Path(name_of(job.file)).name
+    _write(out, job.file, render("evidence", source=source, interval=interval, **facts))
+
+
+def _write(out: Path, source: Path, page: str) -> None:
+    with open_output(out, source) as file:
+        file.write(page.encode())
+    remarks.print(f"The report is in {out}.")
