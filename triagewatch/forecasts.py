@@ -124,7 +124,7 @@ def _from_score(
 
 
 def _check_is_a_score(table: Table, predicted: str, column: str, forecasts: Forecasts) -> None:
-    """Many libraries say "score" for a confidence. A true score has a cut that splits the classes."""
+    """Many libraries say "score" for a confidence. A true score has a cut between the classes."""
     by_class = _chances_by_class(table, predicted, forecasts.probabilities[:, 1])
     negative, positive = (by_class.get(fold(name)) for name in forecasts.classes)
     if negative is not None and positive is not None and negative.max() > positive.min():

@@ -11,12 +11,12 @@ from triagewatch.tables import read_table
 FOREIGN = [
     ("cp1250", "Ból w klatce piersiowej, duszność, gorączka"),
     ("cp1250", "Bolest na hrudi, dušnost, horečka, křeče v břiše"),
-    ("cp1251", "Боль в груди, одышка, температура"),  # noqa: RUF001
-    ("cp1253", "Πόνος στο στήθος, δύσπνοια, πυρετός"),  # noqa: RUF001
+    ("cp1251", "Боль в груди, одышка, температура"),
+    ("cp1253", "Πόνος στο στήθος, δύσπνοια, πυρετός"),
     ("cp1254", "Göğüs ağrısı, nefes darlığı, ateş ve baş dönmesi"),  # noqa: RUF001
     ("cp1257", "Krūtinės skausmas, dusulys, karščiavimas"),
     ("cp949", "가슴 통증, 호흡 곤란"),
-    ("cp950", "胸痛 呼吸困難 發燒"),
+    ("cp950", "病人主訴胸痛及呼吸困難已經三天 今天早上開始發燒"),
 ]
 WESTERN = ["résumé", "café", "Müller", "à", "38°C ±1 m²", "naïve", "“dizzy”", "Çelik", "50µg £5"]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from schemas import InputError
 from triagewatch.tables.header import OPENING_ROWS, Header, tidy
@@ -29,7 +30,7 @@ def _read_parquet(path: Path) -> Iterator[Table]:
         try:
             # Polars reads from the descriptor, where gzip's bytes are still packed.
             content = file.read() if isinstance(file, GzipFile) else file
-            scan = pl.scan_parquet(content).fill_nan(None).cast(pl.String)
+            scan = _as_text(pl.scan_parquet(content))
             header = Header(name_of(path), tuple(map(tidy, scan.collect_schema().names())))
             yield Table.of_rows(header, [], [])
             done = 0
@@ -38,9 +39,19 @@ def _read_parquet(path: Path) -> Iterator[Table]:
                 done += len(frame)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             raise InputError(
-                f"{name_of(path)}: the Parquet file is damaged, or has a column of lists or an "
+                f"{name_of(path)}: the Parquet file is damaged, or has a column of bytes or an "
                 "impossible date"
             ) from None
+
+
+def _as_text(scan: pl.LazyFrame) -> pl.LazyFrame:
+    """Lists, such as an embedding, are left out: no command has a use for them."""
+    return scan.select(~cs.nested()).with_columns(
+        # Pandas stores whole numbers as floats if one is missing, and id 7.0 would match nothing.
+        cs.float().fill_nan(None).cast(pl.String).str.strip_suffix(".0"),
+        cs.duration().dt.to_string(),
+        (~cs.float() & ~cs.duration()).cast(pl.String),
+    )
 
 
 def _read_excel(path: Path) -> Iterator[Table]:

@@ -55,13 +55,17 @@ class Header:
             )
         return places[0] if places else None
 
+    def nearest(self, name: str) -> str | None:
+        spellings = {fold(own): own for own in self.names}
+        near = get_close_matches(fold(name), spellings, 1, SUGGESTION_LIKENESS)
+        return spellings[near[0]] if near else None
+
     def place(self, name: str) -> int:
         if (place := self.find(name)) is not None:
             return place
-        spellings = {fold(own): own for own in self.names}
         missing = f'{self.source} has no column "{name}"'
-        if near := get_close_matches(fold(name), spellings, 1, SUGGESTION_LIKENESS):
-            raise InputError(f'{missing}; did you mean "{spellings[near[0]]}"?')
+        if near := self.nearest(name):
+            raise InputError(f'{missing}; did you mean "{near}"?')
         if self.row is None:
             raise InputError(missing)
         raise InputError(

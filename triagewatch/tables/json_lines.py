@@ -1,6 +1,7 @@
 """Reads JSON lines as a table whose columns are the objects' fields."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +29,15 @@ def is_json_lines(path: Path) -> bool:
     if start.startswith("[{"):
         raise InputError(f"{name_of(path)} is a JSON array; write one object a line instead")
     return start.startswith("{") or path.name.lower().endswith((".jsonl", ".ndjson"))
+
+
+def first_fields(path: Path) -> set[str]:
+    """The top-level fields on the first line, or none if it is no JSON object."""
+    with closing(read_lines(path)) as lines:
+        try:
+            return set(_decode_object(next(filter(str.strip, lines), "")))
+        except (msgspec.DecodeError, RecursionError):
+            return set()
 
 
 def read_json_lines(path: Path) -> Iterator[Table]:

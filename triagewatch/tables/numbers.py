@@ -11,12 +11,13 @@ _GROUPED = r"^[+-]?[1-9][0-9]{0,2}%s[0-9]{3}$"
 _WHOLE = r"^-?(0|[1-9][0-9]{0,14})$"
 _FRACTION = r"^-?(0|[1-9][0-9]{0,14})?[.,][0-9]+([eE][+-]?[0-9]{1,2})?$"
 _SPREADSHEET_ERROR = r"^#(N/A|[\p{Lu}/0]+[!?])$"  # #DIV/0!, in any language
+_TYPESET = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,+-%"} | {"\u2212": "-"}
 
 
 def to_numbers(cells: pl.Series) -> pl.Series:
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() > cells.null_count():
-        typed = cells.str.normalize("NFKC").str.replace("\u2212", "-")
+        typed = _plain_digits(cells)
         refuse_first(
             _may_be_thousands(typed),
             "the mark in this number could be a decimal point or separate thousands; "
@@ -34,6 +35,8 @@ def to_numbers(cells: pl.Series) -> pl.Series:
 
 def to_values(cells: pl.Series) -> list[Value]:
     """Plain numbers as numbers, a spreadsheet's error as missing, and the rest as text."""
+    plain = _plain_digits(cells)
+    cells = plain.zip_with(plain.str.contains(f"{_WHOLE}|{_FRACTION}").fill_null(False), cells)
     kinds = zip(
         cells,
         cells.str.contains(_WHOLE),
@@ -45,6 +48,11 @@ def to_values(cells: pl.Series) -> list[Value]:
         int(cell) if whole else float(cell.replace(",", ".")) if fraction else None if bad else cell
         for cell, whole, fraction, bad in kinds
     ]
+
+
+def _plain_digits(cells: pl.Series) -> pl.Series:
+    """Full-width digits and a typeset minus, as ASCII. NFKC would also turn 10² into 102."""
+    return cells.str.replace_many(_TYPESET)
 
 
 def _may_be_thousands(cells: pl.Series) -> pl.Series:

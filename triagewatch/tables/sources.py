@@ -2,12 +2,13 @@
 
 import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -25,6 +26,10 @@ ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "cp949", "gb18030"),
 )
+OTHER_CODE_PAGES = ("cp874", "big5", *(f"cp125{page}" for page in "0134567"))
+# On short notes, the right one of those scores from 0.06, and over three times what 1252 does.
+# A word such as "résumé" looks Hungarian too, but by less.
+MIN_CONFIDENCE, MIN_LEAD = 0.05, 3
 
 
 def name_of(path: Path) -> str:
@@ -53,7 +58,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 def open_text(path: Path) -> Iterator[IO[str]]:
     """The file's text, with no byte-order mark and with every line ending in a line feed."""
     with open_bytes(path) as file:
-        encoding = chardet.detect(_telling_bytes(file), include_encodings=ENCODINGS)["encoding"]
+        encoding = _encoding_of(_telling_bytes(file))
         if encoding is None:
             raise InputError(f"{name_of(path)} is a binary file, not text; export it as CSV")
         text = io.TextIOWrapper(file, encoding)
@@ -71,7 +76,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
             text.detach()  # or it would close the copy of a pipe
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path) -> Generator[str, None, None]:
     """Every line of a text file, blank ones too, without its ending."""
     with open_text(path) as text:
         for line in text:
@@ -82,6 +87,21 @@ def starts_with(file: IO[bytes], signatures: bytes | tuple[bytes, ...]) -> bool:
     start = file.read(8)
     file.seek(0)
     return start.startswith(signatures)
+
+
+def _encoding_of(sample: bytes) -> str | None:
+    usual = chardet.detect(sample, include_encodings=ENCODINGS)
+    if sample.isascii() or str(usual["encoding"]).lower().startswith("utf"):
+        return usual["encoding"]
+    # Ids, dates and English say nothing about the code page, and would drown the words that do.
+    words = dict.fromkeys(re.findall(rb'[^\s,;"]{3,}', sample))
+    telling = b" ".join(word for word in words if not word.isascii())
+    best, *others = chardet.detect_all(
+        telling, ignore_threshold=True, include_encodings=ENCODINGS + OTHER_CODE_PAGES
+    )
+    rival = max((r["confidence"] for r in others if r["encoding"] == usual["encoding"]), default=0)
+    clear = bool(telling) and best["confidence"] >= max(MIN_CONFIDENCE, MIN_LEAD * rival)
+    return best["encoding"] if clear else usual["encoding"]
 
 
 def _telling_bytes(file: IO[bytes]) -> bytes:
