@@ -18,6 +18,7 @@ from more_itertools import chunked
 from schemas import time_at
 from streams.broker import Broker, Publisher
 from streams.cluster import Cluster
+from streams.monitoring.redis_link import RedisLink
 from streams.monitoring.redis_store import RedisStore
 from streams.topics import Outgoing
 from tests.servers import KafkaServer, RedisServer
@@ -32,7 +33,10 @@ class Stage:
     def __init__(self, kafka: str, redis_url: str, scratch: Path) -> None:
         self.kafka, self.redis_url, self.prefix = kafka, redis_url, uuid.uuid4().hex[:8]
         self.home = scratch / self.prefix
-        self.broker, self.store = Broker(kafka, self.prefix), RedisStore(redis_url, self.prefix)
+        self.broker, self.store = (
+            Broker(kafka, self.prefix),
+            RedisStore(RedisLink(redis_url, self.prefix)),
+        )
         self.topics, self.cluster = self.broker.topics, Cluster(self.broker)
         self.cluster.provide(self.topics, timedelta(days=90))
 

@@ -7,14 +7,16 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer
 from tokenizers.models import WordPiece
-from tokenizers.normalizers import BertNormalizer
+from tokenizers.normalizers import BertNormalizer, Replace, Sequence
 from tokenizers.pre_tokenizers import BertPreTokenizer
 
 from classifier.manifest import TextSettings
 
 START, END, UNKNOWN = "[CLS]", "[SEP]", "[UNK]"
+# A word processor's quotes and dashes must not change a prediction.
+_AS_TYPED = {"[\u2018\u2019]": "'", "[\u201c\u201d]": '"', "[\u2013\u2014]": "-"}
 
 EMPTY_TEXT = "the text is empty"
 UNREADABLE_TEXT = "the model cannot read the text"
@@ -47,9 +49,9 @@ class Reader:
     def from_vocabulary(cls, vocabulary: Mapping[str, int], settings: TextSettings) -> Self:
         """Take only the vocabulary from an encoder: clinical BERTs ship no reliable settings."""
         tokenizer = Tokenizer(WordPiece(dict(vocabulary), unk_token=UNKNOWN))
-        tokenizer.normalizer = BertNormalizer(
-            lowercase=settings.lower_case, strip_accents="é" not in vocabulary
-        )
+        plain = [Replace(Regex(typeset), typed) for typeset, typed in _AS_TYPED.items()]
+        bert = BertNormalizer(lowercase=settings.lower_case, strip_accents="é" not in vocabulary)
+        tokenizer.normalizer = Sequence([*plain, bert])
         tokenizer.pre_tokenizer = BertPreTokenizer()
         return cls(tokenizer, settings)
 

@@ -11,10 +11,9 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
-    field_validator,
 )
 
-from schemas.errors import InputError, explain
+from schemas.errors import InputError, explain, readable_up_to
 from schemas.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_RECORD_BYTES, MAX_YEAR, MIN_YEAR
 
 SCHEMA_VERSION = 1
@@ -58,14 +57,7 @@ class Message(BaseModel):
         frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, hide_input_in_errors=True
     )
 
-    schema_version: int = Field(default=SCHEMA_VERSION, ge=1)
-
-    @field_validator("schema_version")
-    @classmethod
-    def _is_known(cls, version: int) -> int:
-        if version > SCHEMA_VERSION:
-            raise ValueError(f"it is newer than {SCHEMA_VERSION}; upgrade Triagewatch")
-        return version
+    schema_version: Annotated[int, Field(ge=1), readable_up_to(SCHEMA_VERSION)] = SCHEMA_VERSION
 
     @classmethod
     def decode(cls, value: bytes | str) -> Self:

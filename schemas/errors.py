@@ -1,10 +1,21 @@
 """The one error that is the user's to fix."""
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, ValidationError
 
 
 class InputError(ValueError):
     """A file, option or record cannot be used. The message never quotes patient text."""
+
+
+def readable_up_to(newest: int) -> AfterValidator:
+    """For the field that gives a stored format's version."""
+
+    def check(version: int) -> int:
+        if version > newest:
+            raise ValueError(f"it is newer than {newest}; upgrade Triagewatch")
+        return version
+
+    return AfterValidator(check)
 
 
 def explain(error: ValidationError) -> str:

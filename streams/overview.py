@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -11,9 +12,9 @@ from schemas import DriftEvent, time_at
 from streams.broker import Broker
 from streams.cluster import Cluster
 from streams.lag import lag_of
-from streams.monitoring.redis_store import RedisStore
-from streams.monitoring.state import State, Version
-from streams.registry import Ledger, Registry
+from streams.ledger import Ledger, read_ledger
+from streams.monitoring.findings import Findings, Version
+from streams.monitoring.redis_link import RedisLink
 from streams.retraining.job import Job, JobFile
 from streams.topics import ROLES
 
@@ -44,10 +45,10 @@ class Overview(BaseModel):
     retraining: Job | None
 
 
-def overview(broker: Broker, store: RedisStore, registry: Registry) -> Overview:
-    state, ledger = store.state(), registry.ledger()
+def overview(broker: Broker, redis: RedisLink, home: Path) -> Overview:
+    state, ledger = redis.read(Findings), read_ledger(home)
     lags = lags_of_services(broker, state)
-    held_up, job = state.held_up, JobFile(registry.home).read().job
+    held_up, job = state.held_up, JobFile(home).read().job
     incidents, warnings = state.open_incidents, state.open_warnings
     latest = state.versions.get(ledger.live or state.latest_version or "", Version())
     quiet: Verdict = "no drift seen" if latest.judged else "nothing judged yet"
@@ -83,7 +84,7 @@ def _state_of(ledger: Ledger, job: Job | None) -> str:
     return "watching" if ledger.live else "no model"
 
 
-def lags_of_services(broker: Broker, state: State) -> dict[str, int | None]:
+def lags_of_services(broker: Broker, state: Findings) -> dict[str, int | None]:
     """None for a service that has never run."""
     with closing(Cluster(broker)) as cluster:
         offsets = {

@@ -1,118 +1,31 @@
-"""The models that a site has, and which one is live.
-
-The audit log is the only state: what is live follows from its steps. So a step cannot happen
-without a record, and a crash cannot leave the two at odds.
-"""
+"""The models that a site has, and the steps that change which one is live."""
 
 import errno
 import os
 import shutil
 import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
 
 from filelock import FileLock
 
 from classifier.folder import model_files, verify
-from schemas import InputError, ModelEvent, time_at
-from schemas.events import NO_MODEL, GateEvidence, ModelAction, Origin
+from schemas import InputError
+from schemas.events import NO_MODEL, GateEvidence, Origin
+from streams.ledger import AUDIT_LOG, Ledger, read_ledger, whole_lines
 
-Standing = Literal["live", "suspended", "candidate", "superseded", "rejected", "retired"]
 OURSELVES = "triagewatch"
 # Training writes a model, and the registry copies it. A full bert-base takes about half a gigabyte.
 ROOM_FOR_A_MODEL = 1_200_000_000
 
 
-@dataclass
-class Ledger:
-    """What the audit log adds up to."""
-
-    steps: list[ModelEvent] = field(default_factory=list)
-    standings: dict[str, Standing] = field(default_factory=dict)
-    # The models that have served, oldest first, less those that were rolled back.
-    succession: list[str] = field(default_factory=list)
-    clock: Callable[[], float] = time.time
-
-    @property
-    def current(self) -> str | None:
-        """The model that is live or suspended."""
-        return self.succession[-1] if self.succession else None
-
-    @property
-    def live(self) -> str | None:
-        return self.current if self.current and self.standings[self.current] == "live" else None
-
-    @property
-    def is_overruled(self) -> bool:
-        """Whether a person has rolled back or suspended, and nobody has approved a model since."""
-        moves = [
-            s.action for s in self.steps if s.action in ("promoted", "rolled_back", "suspended")
-        ]
-        return bool(moves) and moves[-1] != "promoted"
-
-    def having(self, standing: Standing) -> list[str]:
-        return [version for version, own in self.standings.items() if own == standing]
-
-    def steps_of(self, version: str) -> list[ModelEvent]:
-        return [step for step in self.steps if step.model_version == version]
-
-    def registration(self, version: str) -> ModelEvent:
-        return next(step for step in self.steps_of(version) if step.action in ("added", "trained"))
-
-    def summary(self, version: str) -> dict[str, Any]:
-        shown = {"model_version", "at", "parent", "incident_id", "origin", "evidence"}
-        origin = self.registration(version).model_dump(mode="json", include=shown)
-        return origin | {"status": self.standings[version]}
-
-    def resolve(self, version: str) -> str:
-        """Accept the start of a version, as git does."""
-        matches = [known for known in self.standings if version and known.startswith(version)]
-        if len(matches) != 1:
-            fault = "matches several models" if matches else "is not in the registry"
-            raise InputError(f'"{version}" {fault}; see `triagewatch models list`')
-        return matches[0]
-
-    def apply(self, step: ModelEvent) -> None:
-        self.steps.append(step)
-        version = step.model_version
-        if step.action in ("added", "trained"):
-            refused = step.evidence and step.evidence.refusal  # even if the next line was lost
-            self.standings[version] = "rejected" if refused else "candidate"
-        elif step.action in ("rejected", "superseded", "suspended"):
-            self.standings[version] = step.action
-        elif step.action in ("promoted", "rolled_back"):
-            if step.replaces:
-                self.standings[step.replaces] = "retired"
-            self.standings[version] = "live"
-            if step.action == "rolled_back":
-                self.succession.pop()
-            elif version != self.current:
-                self.succession.append(version)
-
-    def take(self, action: ModelAction, version: str, by: str, **details: Any) -> None:
-        # The monitor tells a repeated step from a new one by its time, so times must rise.
-        at = time_at(self.clock())
-        if self.steps:
-            at = max(at, self.steps[-1].at + timedelta(milliseconds=1))
-        fields = {"event_id": uuid.uuid4().hex, "at": at, "action": action, "by": by}
-        self.apply(ModelEvent.checked(model_version=version, **fields, **details))
-
-    def promote(self, version: str, by: str, reason: str | None = None) -> None:
-        self.take("approved", version, by, reason=reason)
-        replaces = None if self.current == version else self.current
-        self.take("promoted", version, by, replaces=replaces)
-
-
 class Registry:
     def __init__(self, home: Path, clock: Callable[[], float] = time.time) -> None:
         self.home, self._clock = home, clock
-        self.audit_log = home / "audit.jsonl"
+        self.audit_log = home / AUDIT_LOG
 
     def folder(self, version: str) -> Path:
         return self.home / "models" / version
@@ -128,13 +41,7 @@ class Registry:
         return shutil.disk_usage(self.home).free >= (3 * size if size else ROOM_FOR_A_MODEL)
 
     def ledger(self) -> Ledger:
-        ledger = Ledger(clock=self._clock)
-        for number, line in enumerate(self._whole_lines().splitlines(), start=1):
-            try:
-                ledger.apply(ModelEvent.decode(line))
-            except InputError as fault:
-                raise InputError(f"{self.audit_log}, line {number}: {fault}") from None
-        return ledger
+        return read_ledger(self.home)
 
     def add(self, source: Path, by: str) -> str:
         """Register a model that was trained elsewhere. The first goes live."""
@@ -210,6 +117,13 @@ class Registry:
             ledger.take("suspended", version, by, reason=reason)
         return version
 
+    def withdraw_candidates(self, incident_id: str) -> None:
+        """They have learned a policy that no longer holds."""
+        with self._changing() as ledger:
+            for version in ledger.having("candidate"):
+                if ledger.registration(version).incident_id == incident_id:
+                    ledger.take("superseded", version, OURSELVES, reason="the change was undone")
+
     def note_request(self, by: str, reason: str | None) -> str:
         """Record that a person asked for retraining, and return the step's id."""
         with self._changing() as ledger:
@@ -222,7 +136,7 @@ class Registry:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             with FileLock(self.home / "registry.lock"):
-                ledger = self.ledger()
+                ledger = replace(self.ledger(), clock=self._clock)
                 recorded = len(ledger.steps)
                 yield ledger
                 self._append(b"".join(step.encode() + b"\n" for step in ledger.steps[recorded:]))
@@ -234,7 +148,7 @@ class Registry:
 
     def _append(self, lines: bytes) -> None:
         """All of them or none: an approval must not be left without its promotion."""
-        length = len(self._whole_lines())
+        length = len(whole_lines(self.home))
         try:
             with self.audit_log.open("ab") as log:
                 log.truncate(length)
@@ -245,11 +159,6 @@ class Registry:
             with suppress(OSError):
                 os.truncate(self.audit_log, length)
             raise
-
-    def _whole_lines(self) -> bytes:
-        """A last line without its end is a write that is under way, or that a crash cut short."""
-        written = self.audit_log.read_bytes() if self.audit_log.exists() else b""
-        return written[: written.rfind(b"\n") + 1]
 
     def _copy_in(self, source: Path, version: str) -> None:
         """The folder gets its name only when it is whole. Adding a damaged one again mends it."""

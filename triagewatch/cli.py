@@ -1,6 +1,8 @@
 """The `triagewatch` command."""
 
+import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -26,6 +28,8 @@ from triagewatch.commands.train import train
 from triagewatch.output import remarks
 
 BAD_INPUT, OTHER_FAULT = 2, 1
+# At Python's 700, looking for cycles is a sixth of the time that imports and batches take.
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Predict triage labels, notice concept drift, and retrain.",
@@ -33,6 +37,25 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("triagewatch"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     demo,
     train,
@@ -58,6 +81,7 @@ app.add_typer(dead_letters, name="dead-letters")
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         app()
     except Exception as error:

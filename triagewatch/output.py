@@ -1,12 +1,10 @@
-"""Results go to standard output; progress and remarks go to standard error."""
+"""Results go to standard output, and remarks to standard error."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console, ConsoleRenderable, RenderableType
-from rich.progress import Progress, TaskID, TimeElapsedColumn
 from rich.table import Table
 
 # Markup is off because class names, ids and reasons are users' text.
@@ -38,24 +36,3 @@ def _cell(value: object) -> RenderableType:
 
 def percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.1%}"
-
-
-@contextmanager
-def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
-    """Yield `report(stage, done, total)`, which draws one bar a stage."""
-    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-    stages: dict[str, TaskID] = {}
-    with Progress(
-        *columns,
-        console=remarks,
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-        disable=not remarks.is_terminal,
-    ) as bars:
-
-        def report(stage: str, done: int, total: int | None) -> None:
-            if stage not in stages:
-                stages[stage] = bars.add_task(stage)
-            bars.update(stages[stage], completed=done, total=total, visible=done != total)
-
-        yield report

@@ -15,10 +15,10 @@ from streams.stamping import Stamper
 from streams.topics import Outgoing, Topics
 from triagewatch.columns import Columns, row_number_ids
 from triagewatch.ehr_files import ehr_format, ehr_messages
-from triagewatch.messages import labels_in, predictions_in, referrals_in
+from triagewatch.messages import holds_messages, labels_in, predictions_in, referrals_in
 from triagewatch.output import remarks
 from triagewatch.settings import Settings
-from triagewatch.tables import Table, is_json_lines, read_lines, read_table
+from triagewatch.tables import Table, read_lines, read_table
 
 KINDS: dict[str, type[Message]] = {
     "referrals": Referral,
@@ -74,7 +74,7 @@ def _messages_in(
     path: Path, kind: str, columns: Columns, attributes: Sequence[str], usual: Sequence[str]
 ) -> Iterable[Message]:
     as_published = replace(columns, dates=None) == Columns() and not attributes
-    if as_published and is_json_lines(path):
+    if as_published and holds_messages(path, KINDS[kind]):
         return _decoded_lines(path, KINDS[kind])
     table = read_table(path)
     ids = columns.ids(table) or _made_up_ids(table)

@@ -35,6 +35,7 @@ from streams.retraining.rules import RetrainingRules
 
 if TYPE_CHECKING:
     from streams.broker import Broker
+    from streams.monitoring.redis_link import RedisLink
     from streams.monitoring.redis_store import RedisStore
 
 SETTINGS_FILE = "triagewatch.toml"
@@ -184,10 +185,16 @@ class Settings(BaseSettings, EhrMapping):
     def store(self) -> "RedisStore":
         from streams.monitoring.redis_store import RedisStore
 
+        return RedisStore(self.redis_link)
+
+    @property
+    def redis_link(self) -> "RedisLink":
+        from streams.monitoring.redis_link import RedisLink
+
         access = {"ssl_ca_certs": str(self.redis_ca_file)} if self.redis_ca_file else {}
         if password := _secret(self.redis_password, self.redis_password_file):
             access["password"] = password.get_secret_value()
-        return RedisStore(self.redis.get_secret_value(), self.prefix, **access)
+        return RedisLink(self.redis.get_secret_value(), self.prefix, **access)
 
     @property
     def console_secret(self) -> str | None:

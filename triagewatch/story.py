@@ -19,7 +19,8 @@ from triagewatch.columns import Columns
 from triagewatch.console.picture import Picture
 from triagewatch.console.reports import picture_of_file, write_report
 from triagewatch.event_output import print_event
-from triagewatch.output import percent, print_table, progress_bars, results
+from triagewatch.output import percent, print_table, results
+from triagewatch.progress import progress_bars
 from triagewatch.replaying import TableReplay
 from triagewatch.synthetic import (
     POLICY_CHANGE,

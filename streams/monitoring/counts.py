@@ -1,8 +1,11 @@
 """What has become of the referrals, over all model versions."""
 
+from typing import TYPE_CHECKING
+
 import msgspec
 
-from streams.monitoring.outcomes import Outcomes
+if TYPE_CHECKING:
+    from streams.monitoring.outcomes import Outcomes
 
 
 class Counts(msgspec.Struct):
@@ -26,7 +29,7 @@ class Counts(msgspec.Struct):
     erased: int = 0
     dead_letters: int = 0
 
-    def add(self, outcomes: Outcomes, ranks: tuple[int, ...] | None) -> None:
+    def add(self, outcomes: "Outcomes", ranks: tuple[int, ...] | None) -> None:
         self.judged += len(outcomes)
         self.errors += int(outcomes.wrong.sum())
         levels = outcomes.levels_under(ranks)

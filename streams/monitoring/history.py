@@ -12,12 +12,13 @@ from schemas import DriftEvent
 from schemas.events import NO_MODEL
 from streams.monitoring.chronicle import Chronicle
 from streams.monitoring.counts import Counts
+from streams.monitoring.findings import Version
 from streams.monitoring.log_clock import LogClock, Queue
 from streams.monitoring.notices import Occasion
 from streams.monitoring.outcomes import Outcomes
 from streams.monitoring.patience import Times
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state import State, Version
+from streams.monitoring.state import State
 from streams.monitoring.store import Changes, Store
 from streams.monitoring.subgroups import blind_among
 from streams.monitoring.vitals import Vitals

@@ -10,8 +10,8 @@ from schemas import DeadLetter, Label, Prediction, Scale
 from schemas.scale import fingerprint
 from streams.monitoring.arrivals import Arrival
 from streams.monitoring.entry import Decision, Entry, Forecast
+from streams.monitoring.findings import HeldUp
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state import HeldUp
 from streams.monitoring.store import Changes, Place, Store
 from streams.monitoring.versions import Versions
 from streams.ordering import erased_mark

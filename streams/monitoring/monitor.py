@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, ModelEvent, Prediction
+from streams.monitoring.findings import Cursor
 from streams.monitoring.join import Join
 from streams.monitoring.judging import Judging
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state import Cursor, State
+from streams.monitoring.state import State
 from streams.monitoring.store import Changes, Store
 from streams.monitoring.versions import Versions
 from streams.topics import Outgoing, Partition, Record, Stretch, Topics

@@ -8,27 +8,24 @@ import redis
 from schemas import InputError
 from streams.monitoring.chronicle import Chronicle
 from streams.monitoring.entry import Entry
-from streams.monitoring.state import STATE_FORMAT, State
+from streams.monitoring.redis_link import STATE_FORMAT, RedisLink
+from streams.monitoring.state import State
 from streams.monitoring.store import (
     Changes,
     Place,
     decode_chronicle,
     decode_entry,
-    decode_state,
     encode,
 )
 from streams.ordering import tie_break
 
 TIE_BREAK_BYTES = 8
-TIMEOUT_SECONDS = 10
 
 
 class RedisStore:
-    def __init__(self, url: str, prefix: str, **access: str) -> None:
-        self._redis: Any = redis.Redis.from_url(
-            url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS, **access
-        )
-        self._state = f"{prefix}:state"
+    def __init__(self, link: RedisLink) -> None:
+        self._link, self._redis, prefix = link, link.client, link.prefix
+        self._state = link.state_key
         self._entries = f"{prefix}:entries"
         self._queue = f"{prefix}:queue"
         self._expiry = f"{prefix}:expiry"
@@ -47,12 +44,7 @@ class RedisStore:
             )
 
     def state(self) -> State:
-        stored_format, state = self._redis.hmget(self._state, ["format", "state"])
-        if state is None:
-            return State()
-        if int(stored_format) > STATE_FORMAT:
-            raise InputError("a newer Triagewatch wrote the state in Redis; upgrade this one")
-        return decode_state(state)
+        return self._link.read(State)
 
     def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]:
         stored = self._redis.hmget(self._entries, referral_ids) if referral_ids else []

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from schemas import DriftEvent, InputError, ModelEvent, Prediction, Scale
 from schemas.groups import group_of
 from schemas.limits import MAX_MODEL_VERSIONS
+from streams.monitoring.findings import Version
 from streams.monitoring.ids import stable_id
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state import State, Version
+from streams.monitoring.state import State
 from streams.monitoring.subgroups import BLIND, name_of, number_of
 from streams.monitoring.watch import Model
 from streams.topics import CLOCK_SKEW_SECONDS

@@ -1,18 +1,21 @@
 """Two checks on a model that can only warn: its case mix, and how often clinicians agree."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from schemas import DriftEvent, Scale
 from streams.monitoring.notices import Concern, Notices, Occasion
-from streams.monitoring.outcomes import Outcomes
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `status` reads this class, and loads neither numpy nor numba
+    import numpy as np
+    from numpy.typing import NDArray
+
     from detectors.case_mix import Verdict
+    from streams.monitoring.outcomes import Outcomes
 
 AGREEMENT_BLOCK = 500
 # Copying half of the predictions halves the errors. A cautious calibration saves a few.
@@ -32,7 +35,7 @@ class Vitals(msgspec.Struct):
     def note_predictions(
         self, rows: NDArray[np.float64], scale: Scale, occasion_of: Callable[[int], Occasion]
     ) -> Iterator[DriftEvent]:
-        from detectors import CaseMixDetector  # `status` reads this class, and needs no numba
+        from detectors import CaseMixDetector
 
         detector = CaseMixDetector(len(scale.classes))
         if self.case_mix:
@@ -47,10 +50,11 @@ class Vitals(msgspec.Struct):
     def note_outcomes(
         self, outcomes: Outcomes, blind: NDArray[np.bool_], occasion_of: Callable[[int], Occasion]
     ) -> Iterator[DriftEvent]:
-        rows, wrong = np.flatnonzero(~blind), outcomes.wrong
+        rows, wrong = (~blind).nonzero()[0], outcomes.wrong
         doubts = 1 - outcomes.probabilities.max(axis=1)
         while len(rows):
-            block, rows = np.split(rows, [AGREEMENT_BLOCK - self.seen])
+            room = AGREEMENT_BLOCK - self.seen
+            block, rows = rows[:room], rows[room:]
             self.seen += len(block)
             self.errors += int(wrong[block].sum())
             self.expected_errors += float(doubts[block].sum())
@@ -73,7 +77,7 @@ class Vitals(msgspec.Struct):
         return Concern("agreement", None) if errors > expected - 2 * deviation else None
 
 
-def _describe(verdict: "Verdict", scale: Scale) -> str:
+def _describe(verdict: Verdict, scale: Scale) -> str:
     now, usual = verdict.now, verdict.usual
     moved = int(abs(now.shares - usual.shares).argmax())
     shares = f"{now.shares[moved]:.0%}", f"{usual.shares[moved]:.0%}"

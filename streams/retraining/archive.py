@@ -114,9 +114,11 @@ class Archive:
                     self._store_label(message, record, now)
 
     def forget(self, stored_before: float) -> None:
+        deletions = [f"DELETE FROM {table} WHERE stored_at < ?" for table in _CASE_TABLES]
         with self._db:
-            for table in _CASE_TABLES:
-                self._db.execute(f"DELETE FROM {table} WHERE stored_at < ?", [stored_before])
+            deleted = sum(self._db.execute(each, [stored_before]).rowcount for each in deletions)
+        if deleted:
+            self._rewrite()
 
     def erase(self, referral_ids: Iterable[str]) -> int:
         """Overwrite them, and turn them away from now on. Return how many were here."""
@@ -126,7 +128,7 @@ class Archive:
                 self._db.execute("INSERT OR IGNORE INTO erased VALUES (?)", [erased_mark(id_)])
                 deletions = [f"DELETE FROM {table} WHERE referral_id = ?" for table in _CASE_TABLES]
                 found += sum(self._db.execute(each, [id_]).rowcount for each in deletions) > 0
-        self._db.execute("VACUUM")  # deleting misses the stale copies that page splits leave
+        self._rewrite()
         return found
 
     def cases_since(
@@ -158,6 +160,10 @@ class Archive:
     def latest_label_times(self) -> NDArray[np.float64]:
         """Two rows: when the referrals were recorded, and when their labels were."""
         return np.array(self._db.execute(_LATEST_LABEL_TIMES).fetchall(), float).reshape(-1, 2).T
+
+    def _rewrite(self) -> None:
+        """Deleting misses the stale copies that page splits leave."""
+        self._db.execute("VACUUM")
 
     def _value(self, query: str, *parameters: object) -> Any:
         return self._db.execute(query, parameters).fetchone()[0]

@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from schemas import InputError
-from schemas.errors import explain
-from streams.durable import replace_file
+from streams.durable import Stored
 
 
 class Job(BaseModel):
@@ -30,8 +28,7 @@ class Job(BaseModel):
     failure: str | None = None
 
 
-class Worklist(BaseModel):
-    format: Literal[1] = 1
+class Worklist(Stored):
     job: Job | None = None
     # However often an event is delivered, it is acted on once.
     events_seen: list[str] = []
@@ -45,12 +42,7 @@ class JobFile:
         self._path = home / "retraining.json"
 
     def read(self) -> Worklist:
-        if not self._path.exists():
-            return Worklist()
-        try:
-            return Worklist.model_validate_json(self._path.read_bytes())
-        except ValidationError as error:
-            raise InputError(f"{self._path}: {explain(error)}") from None
+        return Worklist.read(self._path)
 
     @contextmanager
     def changing(self) -> Iterator[Worklist]:
@@ -60,4 +52,4 @@ class JobFile:
             worklist = before.model_copy(deep=True)
             yield worklist
             if worklist != before:
-                replace_file(self._path, worklist.model_dump_json(indent=2))
+                worklist.write(self._path)

@@ -1,20 +1,19 @@
 """A waiting candidate's record on the cases that were labelled after it was registered."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
-
-from pydantic import BaseModel
 
 from schemas.events import GateEvidence
-from streams.durable import replace_file
+from streams.durable import Stored
+from streams.registry import Registry
+from streams.retraining.archive import Archive
 
 # It is scored again when its labels have grown by this much, and by a few at least.
 GROWTH = 1.1
 MIN_NEW_LABELS = 10
 
 
-class CandidateRecord(BaseModel):
-    format: Literal[1] = 1
+class CandidateRecord(Stored):
     labels: int = 0  # that had come when it was last scored
     evidence: GateEvidence | None = None
 
@@ -27,11 +26,17 @@ class Records:
         self._folder = home / "records"
 
     def read(self, version: str) -> CandidateRecord:
-        path = self._folder / f"{version}.json"
-        if not path.exists():
-            return CandidateRecord()
-        return CandidateRecord.model_validate_json(path.read_bytes())
+        return CandidateRecord.read(self._folder / f"{version}.json")
 
     def write(self, version: str, record: CandidateRecord) -> None:
         self._folder.mkdir(exist_ok=True)
-        replace_file(self._folder / f"{version}.json", record.model_dump_json(indent=2))
+        record.write(self._folder / f"{version}.json")
+
+
+def candidates_behind(registry: Registry, archive: Archive) -> Iterator[tuple[str, float, int]]:
+    """Those to be scored again: each with when it was registered, and the labels since."""
+    ledger, records = registry.ledger(), Records(registry.home)
+    for version in ledger.having("candidate"):
+        since = ledger.registration(version).at.timestamp()
+        if records.read(version).is_behind(labels := archive.labels_stored_since(since)):
+            yield version, since, labels

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, Referral
 from schemas.ehr import read_record
-from streams.monitoring.patience import Patience
+from streams.monitoring.patience import DAY, Patience
 from streams.ordering import tie_break
 from streams.registry import Registry
 from streams.retraining import schedule
 from streams.retraining.archive import Archive
 from streams.retraining.job import Job, JobFile, Worklist
-from streams.retraining.record import Records
+from streams.retraining.record import candidates_behind
 from streams.retraining.rules import RetrainingRules
 from streams.topics import Record, Topics
 
@@ -19,7 +19,7 @@ class Retrainer:
     def __init__(self, registry: Registry, topics: Topics, rules: RetrainingRules) -> None:
         self._registry, self._rules = registry, rules
         self._archive, self._jobs = Archive(registry.home), JobFile(registry.home)
-        self._topics = topics
+        self._topics, self._forgot_at = topics, 0.0
 
     def close(self) -> None:
         self._archive.close()
@@ -54,7 +54,11 @@ class Retrainer:
         return dead_letters
 
     def forget_old_cases(self, now: float) -> None:
-        self._archive.forget(stored_before=now - self._rules.retention.total_seconds())
+        """It rewrites the archive, so it is done only now and then."""
+        retention = self._rules.retention.total_seconds()
+        if now - self._forgot_at >= min(DAY, retention / 100):
+            self._archive.forget(stored_before=now - retention)
+            self._forgot_at = now
 
     def is_due(self, now: float) -> bool:
         """Whether to call `attempt` now."""
@@ -70,12 +74,7 @@ class Retrainer:
             return job.state == "training"
 
     def has_candidate_to_score(self) -> bool:
-        ledger, records = self._registry.ledger(), Records(self._registry.home)
-        for version in ledger.having("candidate"):
-            labels = self._archive.labels_stored_since(ledger.registration(version).at.timestamp())
-            if records.read(version).is_behind(labels):
-                return True
-        return False
+        return any(candidates_behind(self._registry, self._archive))
 
     def note_crash(self, why: str) -> None:
         """An attempt that was killed starts again, unless that keeps happening."""
@@ -97,6 +96,8 @@ class Retrainer:
         if about_labels and event.model_version == self._registry.ledger().current:
             with self._jobs.changing() as worklist:
                 _follow(event, worklist)
+            if event.level == "resolved" and event.incident_id:
+                self._registry.withdraw_candidates(event.incident_id)
 
 
 def _follow(event: DriftEvent, worklist: Worklist) -> None:

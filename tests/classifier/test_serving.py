@@ -83,3 +83,9 @@ assert not {"torch", "transformers", "onnx", "huggingface_hub"} & set(sys.module
 """
     run = subprocess.run([sys.executable, "-c", program, model_folder], capture_output=True)
     assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")
+
+
+def test_a_word_processors_punctuation_changes_nothing(model_folder):
+    notes = [Note('can\'t walk - "worse"'), Note("can\u2019t walk \u2013 \u201cworse\u201d")]
+    typed, typeset = Classifier.load(model_folder).predict(notes).probabilities
+    assert typed.tolist() == typeset.tolist()

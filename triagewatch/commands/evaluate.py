@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Option
 
 from triagewatch.commands import options
-from triagewatch.output import progress_bars, remarks
+from triagewatch.output import remarks
+from triagewatch.progress import progress_bars
 
 
 def evaluate(

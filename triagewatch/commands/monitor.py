@@ -1,4 +1,3 @@
-import gc
 from typing import Annotated, Any
 
 from typer import Option
@@ -6,7 +5,6 @@ from typer import Option
 from triagewatch.commands import options
 from triagewatch.output import percent, print_table, remarks
 
-RARELY = 1_000_000  # new objects
 OTHER_LOGS = "Logs without a p_<class> column for each class"
 
 
@@ -35,8 +33,6 @@ def monitor(
     as_json: options.Json = False,
 ) -> None:
     """Look for drift in any model's logged predictions: a label and p_<class> columns."""
-    # Most of a short run is imports, and searching them for cycles is a tenth of it.
-    gc.set_threshold(RARELY)
     from streams.monitoring.history import judge_log
     from streams.monitoring.store import MemoryStore
     from triagewatch.columns import Columns
@@ -49,7 +45,9 @@ def monitor(
     settings = load_settings(urgency=urgency, subgroups=options.comma_list(*by or ()))
     columns = Columns(None, label, referral_id, received_at, labelled_at, dates)
     table = read_table(file)
-    forecasts = forecasts_in(table, label, ForecastColumns(score, positive, predicted, confidence))
+    forecasts = forecasts_in(
+        table, label, ForecastColumns(score, positive, predicted, confidence), settings.urgency
+    )
     log, repeats = read_log(table, columns, forecasts, settings.urgency, settings.subgroups)
     store = MemoryStore() if report else None
     events, counts = judge_log(log, settings.monitor_rules, signals, store)

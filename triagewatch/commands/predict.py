@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from triagewatch.commands import options
-from triagewatch.output import progress_bars
+from triagewatch.progress import progress_bars
 
 
 def predict(

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from triagewatch.commands import options
-from triagewatch.output import percent, print_table, progress_bars
+from triagewatch.output import percent, print_table
+from triagewatch.progress import progress_bars
 
 
 def replay(

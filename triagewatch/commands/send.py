@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from triagewatch.commands import options
-from triagewatch.output import progress_bars, remarks
+from triagewatch.output import remarks
+from triagewatch.progress import progress_bars
 
 
 def send(

@@ -11,11 +11,10 @@ if TYPE_CHECKING:
 def status(as_json: options.Json = False) -> None:
     """Show the live model, the services' lag, open incidents and the monitor's counts."""
     from streams.overview import overview
-    from streams.registry import Registry
     from triagewatch.settings import load_settings
 
     settings = load_settings()
-    now = overview(settings.broker, settings.store, Registry(settings.home))
+    now = overview(settings.broker, settings.redis_link, settings.home)
     if as_json:
         print(now.model_dump_json())
     else:

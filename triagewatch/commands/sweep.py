@@ -10,7 +10,8 @@ from typer import BadParameter, Option
 from classifier.recipe import Method, Network, Optimiser
 from triagewatch.commands import options
 from triagewatch.commands import training_options as shared
-from triagewatch.output import print_table, progress_bars
+from triagewatch.output import print_table
+from triagewatch.progress import progress_bars
 
 if TYPE_CHECKING:
     from classifier.sweep import Summary

@@ -8,7 +8,7 @@ from classifier.recipe import Method, Network, Optimiser
 from triagewatch.commands import options
 from triagewatch.commands import training_options as shared
 from triagewatch.commands.training_options import PAPER, above_0_below_1
-from triagewatch.output import progress_bars
+from triagewatch.progress import progress_bars
 
 
 def train(

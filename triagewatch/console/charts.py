@@ -113,7 +113,7 @@ def _along(axes: Axes, course: Course) -> None:
     for kind, (marker, line, colour) in MARKS.items():
         if x := [_plotted(course, at) for each, at in course.marks if each == kind]:
             full_height = axes.get_xaxis_transform()
-            axes.vlines(x, 0, 1, colour, line, lw=1.1, transform=full_height)  # type: ignore[arg-type]
+            axes.vlines(x, 0, 1, colour, line, lw=min(1.1, 3 / len(x)), transform=full_height)  # type: ignore[arg-type]
             height = [0 if kind == "onset" else 1] * len(x)  # an alarm may be right beside it
             axes.plot(x, height, marker, color=colour, transform=full_height, clip_on=False)
     ends = _plotted(course, [x for line in course.evidence for x in line.x[[0, -1]]])

@@ -6,11 +6,12 @@ from functools import cached_property
 
 from schemas import DeadLetter, DriftEvent
 from schemas.events import GateEvidence
+from streams.ledger import Ledger
 from streams.monitoring.chronicle import RECENT_OUTCOMES, Chronicle, Dossier
 from streams.monitoring.state import State
 from streams.monitoring.store import Store
 from streams.monitoring.timeline import Timeline
-from streams.registry import Ledger, Registry
+from streams.registry import Registry
 from streams.retraining.job import Job, JobFile
 from streams.retraining.record import Records
 

@@ -2,6 +2,7 @@ import uuid
 
 import pytest
 
+from streams.monitoring.redis_link import RedisLink
 from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.store import MemoryStore
 
@@ -11,4 +12,4 @@ def store(request):
     """Whatever the monitor does, it does with both stores."""
     if request.param == "memory":
         return MemoryStore()
-    return RedisStore(request.getfixturevalue("redis_url"), uuid.uuid4().hex)
+    return RedisStore(RedisLink(request.getfixturevalue("redis_url"), uuid.uuid4().hex))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from schemas import InputError
 from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.redis_link import RedisLink
 from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.store import MemoryStore
@@ -125,7 +126,7 @@ def test_a_recreated_topic_is_read_from_its_start(store):
 
 
 def test_a_redis_that_may_evict_is_refused(own_redis):
-    store = RedisStore(own_redis.url, "test")
+    store = RedisStore(RedisLink(own_redis.url, "test"))
     store.refuse_eviction()
     redis.Redis.from_url(own_redis.url).config_set(
         "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru"
@@ -137,4 +138,4 @@ def test_a_redis_that_may_evict_is_refused(own_redis):
 def test_state_from_a_newer_release_is_refused(redis_url):
     redis.Redis.from_url(redis_url).hset("newer:state", mapping={"format": 99, "state": b"?"})
     with pytest.raises(InputError, match="newer"):
-        RedisStore(redis_url, "newer").state()
+        RedisStore(RedisLink(redis_url, "newer")).state()

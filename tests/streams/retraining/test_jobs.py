@@ -156,6 +156,14 @@ def test_a_job_ends_when_the_change_is_undone_and_is_not_started_again(clinic):
     assert clinic.job.state == "finished"
 
 
+def test_a_waiting_candidate_is_withdrawn_when_the_change_is_undone(clinic):
+    clinic.see(80)
+    clinic.work()
+    assert clinic.registry.ledger().having("candidate")
+    clinic.alarm(event_id="over", level="resolved")
+    assert clinic.registry.ledger().having("candidate") == []
+
+
 def test_a_rough_candidate_does_not_cost_the_job_its_onset_but_a_new_change_does(clinic):
     later = Onset(position=50, received_at=time_at(START + 50))
     clinic.alarm(incident_id="rough", kind="miscalibrated", onset=later)

@@ -1,0 +1,69 @@
+"""What any release has stored opens, whole, in this one."""
+
+import json
+import re
+import shutil
+import sqlite3
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import schemas
+from schemas import InputError
+from streams.monitoring.redis_link import RedisLink
+from streams.monitoring.redis_store import RedisStore
+from tests.stored.sample import go_on, load_redis, read_home
+
+SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda folder: folder.name)
+def sample(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "sample")
+
+
+def contents(file):
+    return json.loads(file.read_text())
+
+
+def test_the_first_releases_sample_is_here():
+    assert SAMPLES[0].name == "0.1"
+
+
+def test_models_audit_log_job_and_archive_open(sample):
+    (facts, answers), expected = read_home(sample / "home"), contents(sample / "expected.json")
+    assert facts == expected["home"]
+    for version, probabilities in expected["answers"].items():
+        assert answers[version] == pytest.approx(probabilities, abs=0.01)
+
+
+def test_the_monitor_goes_on_from_its_state(sample, redis_url):
+    link = RedisLink(redis_url, uuid.uuid4().hex)
+    load_redis(link.client, contents(sample / "redis.json"), link.prefix)
+    assert go_on(RedisStore(link)) == contents(sample / "expected.json")["redis"]
+
+
+def test_messages_are_read_with_every_field(sample):
+    for kind, fields in contents(sample / "messages.json").items():
+        message = getattr(schemas, kind).decode(json.dumps(fields))
+        assert message.model_dump(mode="json", include=set(fields)) == fields
+
+
+@pytest.mark.parametrize(
+    "files",
+    ["models/*/manifest.json", "audit.jsonl", "retraining.json", "records/*", "cases.sqlite"],
+)
+def test_a_newer_format_is_refused_with_the_remedy(sample, files):
+    for file in (sample / "home").glob(files):
+        if file.suffix == ".sqlite":
+            with closing(sqlite3.connect(file)) as archive:
+                archive.execute("PRAGMA user_version = 99")
+        else:
+            newer = re.sub(
+                r'("(schema_version|format|format_version)": ?)\d+', r"\g<1>99", file.read_text()
+            )
+            file.write_text(newer)
+    with pytest.raises(InputError, match="upgrade"):
+        read_home(sample / "home")
