@@ -7,22 +7,23 @@ from datetime import UTC, datetime
 from schemas.ehr.hl7_message import Condition, Hl7Error, Hl7Message
 
 UNREADABLE = Hl7Message(rb"MSH|^~\&|||||||||P|2.5")  # answered in place of one that is
-_CONTENT_FAULTS = range(100, 200)
 MAX_MSA_TEXT = 80
 
 
 def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes:
     """AA: it is stored. AE: its content is wrong. AR: it is not supported, or may be sent again."""
     header, (field, part, *_, subpart) = message.header, list(message.separators)
-    outcome = "A" if fault is None else "E" if fault.condition in _CONTENT_FAULTS else "R"
     wants_commit_only = header.value(15) not in ("", "NE") and header.value(16) == "NE"
+    # A commit is rejected only for its header, where an application's failure is a rejection too.
+    rejected = range(200, 204 if wants_commit_only else 300)
+    outcome = "A" if fault is None else "R" if fault.condition in rejected else "E"
     lines = [
         [
             message.lead[:-1],
             *map(header.raw, (5, 6, 3, 4)),
             datetime.now(UTC).strftime("%Y%m%d%H%M%S%z"),
             "",
-            part.join(["ACK", header.value(9, 2), "ACK"]),
+            part.join(["ACK", _escaped(header.value(9, 2), message), "ACK"]),
             secrets.token_hex(10),
             header.raw(11) or "P",
             header.raw(12) or "2.5",

@@ -1,6 +1,8 @@
 """The referrals and labels among FHIR R4 resources."""
 
 import base64
+import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -9,7 +11,7 @@ from typing import Any
 from dateutil.parser import isoparse
 
 from schemas.ehr.fhir_resources import Resource, address_in, dig, text_at
-from schemas.ehr.intake import Intake, NothingToReadError, age_at, note_of
+from schemas.ehr.intake import NEVER_TEXT, Intake, NothingToReadError, age_at, note_of
 from schemas.ehr.mapping import EhrMapping
 from schemas.errors import InputError
 from schemas.referrals import Attributes, Label, Referral
@@ -23,16 +25,22 @@ BY_RESOURCE_ID = ("id", f"{REQUEST}.id")
 
 _CLINICAL = ("Condition", "Observation", "DiagnosticReport", "DocumentReference")
 _FINDINGS = ("code", "valueString", "valueCodeableConcept", "conclusion", "note", "content")
+_UNTRUE = ("entered-in-error", "refuted")
+_PATIENT_NUMBERS = ("MR", "PI", "PT", "SS", "NH", "NI", "JHN")  # of HL7's table 0203
 _SEXES = {"female": "F", "male": "M", "other": "O", "unknown": "U"}  # as HL7 v2 has them
 _WHOLE_DATE = len("2025-03-03")
 
 
-def read_fhir(resources: Sequence[Resource], mapping: EhrMapping) -> Intake:
+def read_fhir(resources: Sequence[Resource], mapping: EhrMapping, room: float = math.inf) -> Intake:
+    """`room` is for all the text, which references could make far larger than the resources."""
     intake = Intake()
     for number, resource in enumerate(resources, start=1):
         with intake.noting_faults(f"resource {number}" if len(resources) > 1 else None):
             if resource.kind == REQUEST:
-                intake.messages.append(_referral(resource, mapping))
+                if room < 0:
+                    raise InputError("the record has too much text; send fewer referrals in each")
+                intake.messages.append(referral := _referral(resource, mapping))
+                room -= len(referral.text or "")
             for each in (resource, *resource.contained):
                 intake.messages += _labels(each, mapping)
     if not intake.messages and not intake.faults:
@@ -69,9 +77,12 @@ def _id_of(request: Resource, mapping: EhrMapping) -> str:
     elif mapping.fhir_id:
         choices = [_identifier(value) for value in _select(mapping.fhir_id, request)]
     else:
-        identifiers = sorted(
-            dig(fields, "identifier"), key=lambda i: text_at(i, "use") != "official"
-        )
+        identifiers = [
+            each
+            for each in dig(fields, "identifier")
+            if text_at(each, "type", "coding", "code") not in _PATIENT_NUMBERS
+        ]
+        identifiers.sort(key=lambda each: text_at(each, "use") != "official")
         source = text_at(fields, "meta", "source").partition("#")[0].rstrip("/")
         local = request.address or text_at(identifiers, "value")
         choices = [
@@ -102,20 +113,35 @@ def _words_in(
         yield words
     elif text_at(value, "attachment", "contentType").startswith("text/plain"):
         with suppress(ValueError):
-            yield base64.b64decode(text_at(value, "attachment", "data")).decode(errors="replace")
+            content = base64.b64decode(text_at(value, "attachment", "data"))
+            is_latin = re.search("(?i)8859-1|1252", text_at(value, "attachment", "contentType"))
+            yield content.decode("cp1252" if is_latin else "utf-8", errors="replace")
     elif follow and (target := within.resolve(value)):
-        if target.kind in _CLINICAL and not _label_values(target, mapping):
-            for finding in (each for name in _FINDINGS for each in dig(target.fields, name)):
-                yield from _words_in(finding, target, mapping, follow=False)
-    elif not (address := address_in(value)) or any(kind in address for kind in _CLINICAL):
-        yield text_at(value, "display")  # of anything else, it is a person's name
+        if target.words is None:
+            target.words = _words_of_finding(target, mapping)
+        yield target.words
+    else:
+        about = address_in(value) + text_at(value, "type")
+        if not (about or dig(value, "identifier")) or any(kind in about for kind in _CLINICAL):
+            yield text_at(value, "display")  # of anything else, it is a person's name
+
+
+def _words_of_finding(finding: Resource, mapping: EhrMapping) -> str:
+    fields = finding.fields
+    status = text_at(fields, "status") or text_at(fields, "verificationStatus", "coding", "code")
+    if finding.kind not in _CLINICAL or status in _UNTRUE or _label_values(finding, mapping):
+        return ""
+    if finding.kind == "Observation" and NEVER_TEXT.search(str(fields.get("code"))):
+        return ""
+    values = (each for name in _FINDINGS for each in dig(fields, name))
+    return note_of(w for value in values for w in _words_in(value, finding, mapping, follow=False))
 
 
 def _attributes(request: Resource, received_at: datetime | None, mapping: EhrMapping) -> Attributes:
     attributes: Attributes = {}
     patient = request.resolve(request.fields.get("subject"))
     if patient and patient.kind == "Patient":
-        with suppress(ValueError):  # a referral is worth more than its patient's age
+        with suppress(ValueError, OverflowError):  # a referral is worth more than its patient's age
             born = isoparse(text_at(patient.fields, "birthDate"))
             attributes["age"] = age_at(received_at or datetime.now(UTC), born)
         attributes["sex"] = _SEXES.get(text_at(patient.fields, "gender"))
@@ -155,13 +181,15 @@ def _id_behind(pointer: Any, resource: Resource, mapping: EhrMapping) -> str | N
         return None
     if mapping.fhir_id in BY_RESOURCE_ID and is_request:
         return f"{REQUEST}/{number}"
-    if mapping.fhir_id not in BY_RESOURCE_ID and (identifiers := dig(pointer, "identifier")):
+    identifiers = dig(pointer, "identifier")
+    makes_the_id = mapping.fhir_id or text_at(identifiers, "system")
+    if identifiers and makes_the_id and mapping.fhir_id not in BY_RESOURCE_ID:
         return _identifier(identifiers[0])
-    if not is_request and not dig(pointer, "identifier"):
+    if not is_request and not identifiers:
         return None
     raise InputError(
         f"its label cannot be matched to a referral's id; send the {REQUEST} with it, or point by "
-        'identifier, or point by reference and set fhir_id to "id"'
+        'an identifier with a system, or point by reference and set fhir_id to "id"'
     )
 
 

@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import from_json
@@ -33,7 +34,7 @@ def text_at(value: Any, *path: str) -> str:
 class Scope:
     """The resources that may refer to one another: those of a Bundle, or all that are in none."""
 
-    by_address: dict[str, list["Resource"]] = field(default_factory=lambda: defaultdict(list))
+    by_address: dict[str, "Resource | None"] = field(default_factory=dict)
     by_subject: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -43,6 +44,7 @@ class Resource:
     scope: Scope
     url: str = ""
     container: "Resource | None" = None
+    words: str | None = None  # kept, since many referrals may cite one finding
 
     @property
     def kind(self) -> str:
@@ -53,12 +55,16 @@ class Resource:
         own = text_at(self.fields, "id")
         return own and f"{self.kind}/{own}"
 
-    @property
+    @cached_property
     def contained(self) -> list["Resource"]:
         inner = dig(self.fields, "contained")
         return [
             Resource(each, self.scope, container=self) for each in inner if isinstance(each, dict)
         ]
+
+    @cached_property
+    def _contained_by_id(self) -> dict[str, "Resource"]:
+        return {text_at(each.fields, "id"): each for each in self.contained}
 
     @property
     def related(self) -> list[Json]:
@@ -69,12 +75,14 @@ class Resource:
     def resolve(self, reference: Any) -> "Resource | None":
         address, outer = address_in(reference), self.container or self
         if address.startswith("#"):
-            inner = (r for r in outer.contained if text_at(r.fields, "id") == address[1:])
-            return outer if address == "#" else next(inner, None)
+            return outer if address == "#" else outer._contained_by_id.get(address[1:])
         base = outer.url.removesuffix(outer.address) if outer.address else ""
-        found = self.scope.by_address.get(base + address) or self.scope.by_address.get(address, [])
-        # Several senders' resources may share an address, and a guess could be another patient.
-        return found[0] if found and all(r.fields == found[0].fields for r in found) else None
+        names = [base + address, address, *_tokens_in(reference)]
+        return next((self.scope.by_address[n] for n in names if n in self.scope.by_address), None)
+
+
+def _tokens_in(value: Any) -> list[str]:
+    return [f"{text_at(i, 'system')}|{text_at(i, 'value')}" for i in dig(value, "identifier")]
 
 
 def address_in(reference: Any) -> str:
@@ -116,8 +124,12 @@ def _unpack(entries: Sequence[tuple[Any, str]], scope: Scope) -> Iterator[Resour
             # A history has the newest first.
             yield from _unpack(inner[::-1] if fields.get("type") == "history" else inner, Scope())
             continue
-        for address in {resource.address, url} - {""}:
-            scope.by_address[address].append(resource)
+        tokens = _tokens_in(fields) if resource.kind == "ServiceRequest" else []
+        for address in {resource.address, url, *tokens} - {"", "|"}:
+            # Several senders' resources may share an address, and a guess could be another patient.
+            first = scope.by_address.setdefault(address, resource)
+            if first and first is not resource and first.fields != fields:
+                scope.by_address[address] = None
         if subject := text_at(fields, "subject", "reference"):
             scope.by_subject[subject].append(fields)
         yield resource

@@ -15,8 +15,9 @@ from schemas.ehr.mapping import Place
 from schemas.errors import InputError
 
 NULL = '""'  # a sender's way of saying "delete this value"
+HEADER_BYTES = 4096  # room for any MSH segment
 MAX_SEGMENTS = 20_000  # a long letter, one line a segment, has a few hundred
-MAX_SEPARATORS = 20_000  # in one segment
+MAX_SEPARATORS = 200_000  # in the segments that are read; each takes microseconds
 
 _BETWEEN_MESSAGES = re.compile(rb"(?<![^\r\n\x0b\x1c \t\xbf])(?=MSH[^\w\s]{5})")
 _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{4,5}?)\1")
@@ -70,6 +71,11 @@ class Segment:
         parts = next(self._repeats(field, component), "").split(self._message.subcomponent)
         return self._message.unescape(next(filter(None, parts), "")).strip()
 
+    def at(self, place: Place) -> str:
+        """A structured number, such as =^3, has its comparator first."""
+        is_structured = place[:2] == ("OBX", 5) and self.value(2) == "SN"
+        return self.value(place.field, place.component or (2 if is_structured else 1))
+
     def _repeats(self, field: int, component: int | None) -> Iterator[str]:
         for repeat in self._fields(field) if field < len(self._fields) else ():
             parts = [repeat] if isinstance(repeat, str) else repeat
@@ -80,10 +86,9 @@ class Segment:
 
     @cached_property
     def _fields(self) -> Any:
-        if sum(map(self._line.count, self._message.separators)) > MAX_SEPARATORS:
-            raise Hl7Error(
-                Condition.DATA_TYPE_ERROR, f"a segment has over {MAX_SEPARATORS:,} parts"
-            )
+        self._message.parts_read += sum(map(self._line.count, self._message.separators))
+        if self._message.parts_read > MAX_SEPARATORS:
+            raise Hl7Error(Condition.DATA_TYPE_ERROR, f"it has over {MAX_SEPARATORS:,} parts")
         lines = [] if self.name == "MSH" else [self._message.lead]
         return hl7.parse("\r".join([*lines, self._line + self._message.separators[0]]))[-1]
 
@@ -91,7 +96,7 @@ class Segment:
 class Hl7Message:
     def __init__(self, content: bytes) -> None:
         content = content.lstrip(_FRAMING).removesuffix(BOM_UTF8).rstrip(b"\x0b\x1c\x1a\r\n")
-        declared = _DECLARED_CHARSET.match(content)
+        declared = _DECLARED_CHARSET.match(content[:HEADER_BYTES])
         self._charset = _CHARSETS.get(declared[2].decode("latin-1") if declared else "", "cp1252")
         text = self._decode(content)
         header = _HEADER.match(text)
@@ -110,7 +115,7 @@ class Hl7Message:
             Segment(line.rstrip("\r\n\x1c\x0b").replace("\r\n", "\n").replace("\r", "\n"), self)
             for line in lines
         ]
-        self.header = self.segments[0]
+        self.header, self.parts_read = self.segments[0], 0
 
     def having(self, place: Place) -> list[Segment]:
         return [
@@ -122,7 +127,7 @@ class Hl7Message:
 
     def value(self, place: Place) -> str:
         """From the first segment that has one."""
-        values = (each.value(place.field, place.component or 1) for each in self.having(place))
+        values = (each.at(place) for each in self.having(place))
         return next((value for value in values if value and value != NULL), "")
 
     def time(self, text: str, place: Place, zone: tzinfo) -> datetime | None:
@@ -139,7 +144,8 @@ class Hl7Message:
         """python-hl7's drops all that follows a stray backslash, and logs the note."""
         if self._escape not in text:
             return text
-        mark, meanings = re.escape(self._escape), dict(zip("FSRET", self.separators, strict=True))
+        mark = re.escape(self._escape)
+        meanings = dict(zip("FSRETP", self.lead[3:-1], strict=False))  # P is new in 2.7
 
         def meaning(match: re.Match[str]) -> str:
             if match["hex"]:
@@ -149,7 +155,7 @@ class Hl7Message:
             return meanings.get(match["letter"], "")
 
         sequences = (
-            r"(?P<letter>[FSRETHN])|X(?P<hex>(?:[0-9A-Fa-f]{2})+)"
+            r"(?P<letter>[FSRETPHN])|X(?P<hex>(?:[0-9A-Fa-f]{2})++)"
             r"|\.(?P<layout>br|sp|ce|fi|nf|in|ti|sk) ?[+-]?\d*|[CM][0-9A-Fa-f]{4,6}"
         )
         return re.sub(f"{mark}(?:{sequences}){mark}", meaning, text)
@@ -163,7 +169,7 @@ class Hl7Message:
 
 def _parse_time(text: str) -> datetime | None:
     with suppress(ValueError):
-        if _TIME.fullmatch(text):
+        if _TIME.fullmatch(text := text.replace("Z", "+0000")):
             time: datetime = hl7.parse_datetime(text)
             offset = time.utcoffset()
             return time if offset is None else time.replace(tzinfo=timezone(offset))

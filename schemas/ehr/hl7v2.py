@@ -1,12 +1,11 @@
 """The referral and the label in an HL7 v2 message."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
 from schemas.ehr.hl7_message import NULL, Condition, Hl7Error, Hl7Message, Segment, split_messages
-from schemas.ehr.intake import Intake, age_at, note_of
+from schemas.ehr.intake import NEVER_TEXT, Intake, age_at, note_of
 from schemas.ehr.mapping import EhrMapping, Place
 from schemas.referrals import Attributes, Label, Referral
 
@@ -27,9 +26,6 @@ BORN, SEX, OBSERVED = Place("PID", 7), Place("PID", 8), Place("OBX", 5)
 _CODED_FIELDS = {("RF1", 3), ("RF1", 10), ("PV2", 3), ("DG1", 3), ("OBR", 4), ("OBR", 31)}
 _CODED_TYPES, _NARRATIVE_TYPES = ("CE", "CWE", "CNE"), ("FT", "TX")
 _COMPLAINTS = ("8661-1", "10154-3", "42349-1")  # LOINC's chief complaints and reason for referral
-_ABOUT_URGENCY = re.compile(
-    r"priorit|urgen|acuity|triage.?(level|cat|score)|\bESI\b", re.IGNORECASE
-)
 # OBX-11: deleted or sent in error; and pending, not obtained, not asked or only ordered.
 _WITHDRAWN, _NO_RESULT = ("D", "W"), ("I", "X", "N", "O")
 
@@ -102,7 +98,7 @@ class _Reading:
 
     def _text(self) -> Iterator[str]:
         chosen = [Place.parse(place) for place in self._mapping.hl7_text]
-        hidden = self._segments_about_urgency()
+        hidden = self._hidden_segments()
         for place in chosen or USUAL_TEXT:
             if self._is_label(place):
                 continue
@@ -115,13 +111,14 @@ class _Reading:
             ]
             yield "\n".join(lines)
 
-    def _segments_about_urgency(self) -> set[Segment]:
-        """The observations that give a priority or the label away, and their notes."""
+    def _hidden_segments(self) -> set[Segment]:
+        """Observations that are withdrawn or give a priority or the label away, and their notes."""
         place, hidden, is_hidden = self._label_place, set(), False
-        labels = self._message.having(place) if place and place.segment == "OBX" else []
+        labels = set(self._message.having(place) if place and place.segment == "OBX" else [])
         for segment in self._message.segments:
             if segment.name == "OBX":
-                is_hidden = segment in labels or bool(_ABOUT_URGENCY.search(segment.raw(3)))
+                is_hidden = segment in labels or bool(NEVER_TEXT.search(segment.raw(3)))
+                is_hidden |= segment.value(11) in _WITHDRAWN
             elif segment.name not in ("NTE", "PRT"):
                 is_hidden = False
             if is_hidden:
@@ -148,10 +145,8 @@ class _Reading:
         if (place := self._label_place) is None:
             return []
         for segment in reversed(self._message.having(place)):
-            label, is_observed = (
-                segment.value(place.field, place.component or 1),
-                segment.name == "OBX",
-            )
+            label = segment.at(place) or segment.value(place.field, place.component or 2)
+            is_observed = segment.name == "OBX"
             status = segment.value(11) if is_observed else ""
             withdrawn = label == NULL or status in _WITHDRAWN
             if withdrawn or (label and status not in _NO_RESULT):
@@ -168,8 +163,8 @@ class _Reading:
 
 
 def _is_narrative(observation: Segment) -> bool:
-    wanted = observation.value(2) in _NARRATIVE_TYPES or observation.value(3) in _COMPLAINTS
-    return wanted and observation.value(11) not in _WITHDRAWN
+    codes = {observation.value(3), observation.value(3, 4)}
+    return observation.value(2) in _NARRATIVE_TYPES or not codes.isdisjoint(_COMPLAINTS)
 
 
 def _words_in(segment: Segment, place: Place) -> list[str]:

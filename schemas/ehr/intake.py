@@ -1,18 +1,33 @@
 """What was found in some of an EHR's messages."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from schemas.errors import InputError
+from schemas.limits import MAX_TEXT_LENGTH
 from schemas.referrals import Label, Referral
 
 OLDEST_AGE = 125  # past this, a date of birth is a placeholder for "unknown"
 
+# The name of an observation that gives a priority away or says who the patient is.
+NEVER_TEXT = re.compile(
+    r"priorit|(?<!urinary )(?<!ecal )urgen|(?<!visual )acuity|triage.?(level|cat|score)|\bESI\b"
+    r"|patient.?name|\bMRN\b",
+    re.IGNORECASE,
+)
+_PRIORITY_LINE = re.compile(r"(?im)^(referral |requested )?priority ?[:=] *+\w++[ .\r]*+$\n?")
+
 
 class NothingToReadError(InputError):
     """It is sound, but holds no kind of resource that we read."""
+
+
+def unforeseen(error: Exception) -> InputError:
+    """Without the error's own words, which may quote a note."""
+    return InputError(f"reading it failed unexpectedly ({type(error).__name__})")
 
 
 @dataclass
@@ -40,13 +55,15 @@ class Intake:
         """One bad message must not hide the others."""
         try:
             yield
-        except InputError as fault:
+        except Exception as error:  # or one record would block its partition for ever
+            fault = error if isinstance(error, InputError) else unforeseen(error)
             self.faults.append(InputError(f"{place}: {fault}") if place else fault)
 
 
 def note_of(parts: Iterable[str]) -> str:
     """One a line. EHRs often send the same words in two fields."""
-    return "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
+    note = "\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
+    return note if len(note) > MAX_TEXT_LENGTH else _PRIORITY_LINE.sub("", note).strip()
 
 
 def age_at(time: datetime, born: date) -> int | None:

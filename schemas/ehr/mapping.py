@@ -65,6 +65,8 @@ def _fhir_path(expression: str) -> str:
 def _path_in_request(expression: str) -> str:
     if re.search(r"\bpriority\b", expression):
         raise InputError("priority is what the referrer asked for, which is never used")
+    if re.search(r"\bsubject\b|\.`?div\b", expression):
+        raise InputError("the subject and the narrative name the patient, and are never taken")
     return _fhir_path(expression)
 
 

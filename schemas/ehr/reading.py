@@ -9,7 +9,8 @@ from schemas.errors import InputError
 from schemas.limits import MAX_RECORD_BYTES
 from schemas.referrals import Referral
 
-_HL7_START = re.compile(rb"(?:\xef\xbb\xbf|\s)*(?:MSH|FHS|BHS)[^\w\s][^\w\s]")
+_HL7_START = re.compile(rb"(?:\xef\xbb\xbf|\s)*+(?:MSH|FHS|BHS)[^\w\s][^\w\s]")
+_OUR_JSON = re.compile(rb'"referral_id"\s*+:')
 
 
 def is_hl7(content: bytes) -> bool:
@@ -17,7 +18,7 @@ def is_hl7(content: bytes) -> bool:
 
 
 def is_fhir(content: bytes) -> bool:
-    return b'"resourceType"' in content and b'"referral_id"' not in content
+    return b'"resourceType"' in content and not _OUR_JSON.search(content)
 
 
 def read_record(value: bytes, mapping: EhrMapping) -> Intake:
@@ -34,6 +35,6 @@ def read_record(value: bytes, mapping: EhrMapping) -> Intake:
             from schemas.ehr.fhir import read_fhir
             from schemas.ehr.fhir_resources import resources_in
 
-            return read_fhir(resources_in(value), mapping)
+            return read_fhir(resources_in(value), mapping, room=MAX_RECORD_BYTES)
         intake.messages.append(Referral.decode(value.removeprefix(BOM_UTF8)))
     return intake

@@ -137,6 +137,7 @@ def test_a_site_chooses_its_fields():
     [
         ({"fhir_label": "ServiceRequest.priority"}, "asked for"),
         ({"fhir_text": "note | priority"}, "asked for"),
+        ({"fhir_attributes": {"who": "subject.display"}}, "name the patient"),
         ({"fhir_text": "note.where("}, "not a FHIRPath"),
         ({"fhir_text": "note, code"}, "not a FHIRPath"),
     ],
@@ -151,6 +152,7 @@ def test_an_unsafe_or_mistyped_mapping_is_refused(mapping, cause):
     [
         (TASK, {}, "fhir_label"),
         (TASK, BY_TASK, "fhir_id"),
+        (TASK | {"focus": {"identifier": {"value": "123"}}}, BY_TASK, "with a system"),
         (REQUEST | {"doNotPerform": True}, {}, "doNotPerform"),
         (REQUEST | {"authoredOn": "zebra"}, {}, "authoredOn"),
         ({"resourceType": "ServiceRequest"}, {}, "no id"),
@@ -177,3 +179,37 @@ ANY_JSON = st.recursive(
 def test_a_misshapen_resource_gives_a_referral_or_a_reason(damage):
     intake = read(bundle(*(each | damage for each in (REQUEST, TASK, *OTHERS))), **BY_TASK)
     assert intake.messages or intake.faults or intake.passed_over
+    assert "unexpectedly" not in str(intake.faults)
+
+
+def test_a_label_may_point_by_any_identifier_and_the_id_is_no_patient_number():
+    mrn = {"type": {"coding": [{"code": "MR"}]}, "system": "urn:mrn", "value": "77"}
+    filler = {"system": "urn:filler", "value": "9"}
+    request = REQUEST | {"identifier": [mrn, *REQUEST["identifier"], filler]}
+    intake = read(request, TASK | {"focus": {"identifier": filler}}, **BY_TASK)
+    assert [message.referral_id for message in intake.messages] == ["urn:north|123"] * 2
+
+
+@pytest.mark.parametrize(
+    "finding",
+    [
+        {"resourceType": "Observation", "code": {"text": "Priority"}, "valueString": "urgent"},
+        OTHERS[2] | {"verificationStatus": {"coding": [{"code": "refuted"}]}},
+    ],
+)
+def test_a_priority_a_refuted_finding_and_a_person_are_not_text(finding):
+    cited = [{"reference": "#f"}, {"type": "Patient", "display": "SURNAME"}]
+    request = REQUEST | {"contained": [finding | {"id": "f"}], "reasonReference": cited}
+    assert read(request).referrals[0].text == "Cardiology\nSince Monday"
+
+
+def test_an_odd_date_of_birth_or_our_field_name_as_a_value_costs_no_referral():
+    request = REQUEST | {"extension": [{"url": "referral_id"}]}
+    (referral,) = read(request, OTHERS[0] | {"birthDate": "9999-12-31T24:00"}).messages
+    assert referral.attributes == {"sex": "F"}
+
+
+def test_references_cannot_swell_a_record_without_bound():
+    intake = read(bundle(OTHERS[2] | {"code": {"text": "a" * 100_000}}, *[REQUEST] * 2000))
+    assert len(intake.messages) < 50
+    assert "too much text" in intake.why_unusable

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from schemas.ehr import EhrMapping, read_record
 from schemas.ehr.acknowledgement import acknowledgement
-from schemas.ehr.hl7_message import Hl7Message
+from schemas.ehr.hl7_message import Condition, Hl7Error, Hl7Message
 
 ACUITY = "OBX[11283-9]"
 PATIENT = "PID|1||MRN77^^^North^MR||SURNAME^GIVEN||19500304|F|||1 STREET^^TOWN"
@@ -156,7 +156,7 @@ def test_an_unsafe_mapping_is_refused(mapping, cause):
         (message("RF1|P", "NTE|1||zebra"), "RF1-6: the id is empty"),
         (message(REFERRAL, at="zebra"), "MSH-7: write it as"),
         (message(REFERRAL, kind="zebra^X"), "is none of REF"),
-        (message(REFERRAL, "NTE|1||" + "~" * 30_000), "parts"),
+        (message(REFERRAL, "NTE|1||" + "~" * 300_000), "parts"),
         (message(*["NTE|"] * 30_000), "segments"),
     ],
     ids=["id", "time", "type", "repeats", "segments"],
@@ -176,6 +176,32 @@ def test_a_damaged_message_gives_a_referral_or_a_reason(damage):
         sent[place % len(sent)] = piece
     intake = read("".join(sent), hl7_label=ACUITY)
     assert intake.messages or intake.faults or intake.passed_over
+    assert "unexpectedly" not in str(intake.faults)
+
+
+@pytest.mark.parametrize(
+    ("segments", "text"),
+    [
+        (["OBX|1|TX|VA^Visual acuity||6/60", "OBX|2|TX|U^Urinary urgency||yes"], "6/60\nyes"),
+        (["OBX|1|ST|CC^Complaint^L^8661-1^^LN||fall"], "fall"),
+        (["OBX|1|TX|HX||another patient||||||W", "NTE|1||about them"], ""),
+        (["OBX|1|TX|N^Patient name||SURNAME"], ""),
+        (["NTE|1||Priority: Urgent", "NTE|2||pain is her priority"], "pain is her priority"),
+    ],
+)
+def test_findings_are_text_but_errors_names_and_priorities_are_not(segments, text):
+    assert text_of(*segments) == text
+
+
+@pytest.mark.parametrize("result", ["SN|11283-9||^3", "SN|11283-9||=^3", "CWE|11283-9||^3"])
+def test_a_label_need_not_be_in_the_first_component(result):
+    assert read(message(REFERRAL, f"OBX|1|{result}"), hl7_label=ACUITY).labels[0].label == "3"
+
+
+def test_a_truncation_character_and_a_time_in_z_are_understood():
+    sent = message("RF1||||||1", "NTE|1||\\P\\ hip", at="202503031430Z").replace("&", "&#")
+    (referral,) = read(sent).messages
+    assert (referral.text, referral.received_at.tzinfo) == ("# hip", UTC)
 
 
 def test_an_acknowledgement_goes_back_to_the_sender_in_the_mode_that_it_asked_for():
@@ -185,3 +211,5 @@ def test_an_acknowledgement_goes_back_to_the_sender_in_the_mode_that_it_asked_fo
     assert answer == "MSA|AA|C1"
     enhanced = Hl7Message(sent.replace("|2.5", "|2.5|||AL|NE").encode())
     assert b"MSA|CA|C1" in acknowledgement(enhanced)
+    outage = Hl7Error(Condition.APPLICATION_INTERNAL_ERROR, "down")
+    assert b"MSA|CE|C1" in acknowledgement(enhanced, outage)
