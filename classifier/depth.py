@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from classifier.cases import Progress
 from classifier.encoder import Encoder
-from classifier.engine import Engine, batches, thread_count
+from classifier.engine import Engine, thread_count
 from classifier.graph import probe_graph
 from classifier.tokens import Reading
 
@@ -39,9 +39,9 @@ def choose_depth(
     sample = [Reading((r.windows[len(r.windows) // 2],)) for r in readings[:PROBE_CASES]]
     engine = Engine(probe_graph(encoder.weights, encoder.architecture), threads)
     means = []
-    for batch, rows in engine.map(lambda b: engine.run([sample[i] for i in b]), batches(sample)):
+    for done, rows in engine.run_in_batches(sample):
         means.append(rows)
-        progress("Choosing the depth", batch[-1] + 1, len(sample))
+        progress("Choosing the depth", done, len(sample))
     outputs = np.split(np.concatenate(means), full, axis=1)
     with threadpool_limits(thread_count(threads)):
         return fewest_layers(outputs, labels[: len(sample)])

@@ -51,7 +51,10 @@ class Engine:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = 1  # see `map`
         options.enable_mem_pattern = False  # it keeps a plan for every shape, and ours never repeat
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        # Its fallback would print to standard output, and has no other provider to turn to.
+        self._session = onnxruntime.InferenceSession(
+            graph, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._threads = thread_count(threads)
 
@@ -72,6 +75,17 @@ class Engine:
             yield from zip(batches, pool.map(work, batches), strict=True)
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def run_in_batches(
+        self, readings: Sequence[Reading], features: NDArray[np.float32] | None = None
+    ) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """Each batch's rows, in order, with the number of readings that are done by then."""
+
+        def run(batch: list[int]) -> NDArray[np.float32]:
+            rows = None if features is None else features[batch]
+            return self.run([readings[index] for index in batch], rows)
+
+        return ((batch[-1] + 1, rows) for batch, rows in self.map(run, batches(readings)))
 
     def run(
         self, readings: Sequence[Reading], features: NDArray[np.float32] | None = None

@@ -4,16 +4,16 @@ The tokens of a batch lie end to end in one matrix, so nothing is padded. Attent
 window alone and every token has its own 8-bit scale, so no note affects another.
 """
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import TensorProto
 
 from classifier.encoder import Weights
+from classifier.graph_builder import RUNTIME, GraphBuilder
 from classifier.manifest import Architecture
 
 # Without VNNI, x86 adds pairs of products in 16 bits: 2 * 255 * 64 is the most that fits.
@@ -22,10 +22,6 @@ MAX_ACTIVATION = 127
 ACTIVATION_ZERO = np.array(128, np.uint8)
 LOWEST_GELU = -0.17  # known, so the widest rows need not be searched for their lowest value
 SMALLEST_SCALE = 1e-12  # for a row of zeros
-
-_RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's fused operators
-_OPSETS = (helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME, 1))
-_IR_VERSION = 9  # the one that goes with opset 20
 
 
 def trunk_graph(weights: Weights, architecture: Architecture, layers: int) -> bytes:
@@ -47,49 +43,9 @@ def model_graph(weights: Weights, architecture: Architecture) -> bytes:
     return bert.graph.finish(bert.head(bert.trunk(architecture.depth - 1)[-1]))
 
 
-class _Graph:
-    """Collects nodes. An operand is the name of an earlier result, or a constant array."""
-
-    def __init__(self) -> None:
-        self._model = helper.make_model(
-            helper.make_graph([], "bcbc", [], []), opset_imports=_OPSETS, ir_version=_IR_VERSION
-        )
-        self._nodes: list[NodeProto] = []
-        self._names = map("v{}".format, itertools.count())
-
-    def input(self, name: str, kind: int, shape: Sequence[str]) -> str:
-        self._model.graph.input.append(helper.make_tensor_value_info(name, kind, shape))
-        return name
-
-    def __call__(self, op: str, *operands: str | NDArray[Any], **attributes: Any) -> str:
-        inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
-        result = next(self._names)
-        self._nodes.append(helper.make_node(op, inputs, [result], **attributes))
-        return result
-
-    def each(self, body: Callable[..., str], *sequences: str) -> str:
-        """Apply `body` to the sequences' items in step, and join its results along axis 0."""
-        outer, self._nodes = self._nodes, []
-        items = [next(self._names) for _ in sequences]
-        result = body(*items)
-        inner = helper.make_graph(self._nodes, result, list(map(_floats, items)), [_floats(result)])
-        self._nodes = outer
-        return self("ConcatFromSequence", self("SequenceMap", *sequences, body=inner), axis=0)
-
-    def finish(self, result: str) -> bytes:
-        self._model.graph.node.extend(self._nodes)
-        self._model.graph.output.append(_floats(result))
-        return bytes(self._model.SerializeToString())
-
-    def _constant(self, array: NDArray[Any]) -> str:
-        name = next(self._names)
-        self._model.graph.initializer.append(numpy_helper.from_array(array, name))
-        return name
-
-
 class _Bert:
     def __init__(self, weights: Weights, architecture: Architecture) -> None:
-        self.graph = _Graph()
+        self.graph = GraphBuilder()
         self._weights = weights
         self._architecture = architecture
         self._gelus: set[str] = set()
@@ -154,7 +110,7 @@ class _Bert:
                 *(op("Unsqueeze", each, _ints(0)) for each in query_key_value),
                 np.concatenate([weights[f"{part}.bias"] for part in parts]),
                 num_heads=self._architecture.heads,
-                domain=_RUNTIME,
+                domain=RUNTIME,
             )
             return op("Squeeze", context, _ints(0))
 
@@ -180,7 +136,7 @@ class _Bert:
             return op("Transpose", product, perm=(1, 0, 2))
 
         def attend(probe: str, note: str) -> str:
-            scores = op("FusedMatMul", probe, note, transB=1, domain=_RUNTIME)
+            scores = op("FusedMatMul", probe, note, transB=1, domain=RUNTIME)
             return op("MatMul", op("Softmax", scores), note)
 
         query = self._dense(first, f"{layer}.attention.self.query")
@@ -202,7 +158,7 @@ class _Bert:
         states = add_to(states, context, f"{layer}.attention.output")
         widen = f"{layer}.intermediate.dense"
         bias = self._weights[f"{widen}.bias"]
-        inner = self.graph("BiasGelu", product(states, widen), bias, domain=_RUNTIME)
+        inner = self.graph("BiasGelu", product(states, widen), bias, domain=RUNTIME)
         self._gelus.add(inner)
         return add_to(states, inner, f"{layer}.output")
 
@@ -242,12 +198,8 @@ class _Bert:
         scales = (np.abs(weight).max(axis=0) / MAX_WEIGHT).clip(min=SMALLEST_SCALE)
         integers = np.rint(weight / scales).astype(np.int8)
         operands = rows, integers, np.array(1, "f4"), scales, ACTIVATION_ZERO
-        return op("Mul", op("MatMulIntegerToFloat", *operands, domain=_RUNTIME), steps)
+        return op("Mul", op("MatMulIntegerToFloat", *operands, domain=RUNTIME), steps)
 
 
 def _ints(*values: int) -> NDArray[np.int64]:
     return np.array(values, dtype=np.int64)
-
-
-def _floats(name: str) -> ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, None)

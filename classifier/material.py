@@ -101,7 +101,15 @@ def _scale(labels: Sequence[str], recipe: Recipe, parent: Manifest | None) -> Sc
         return Scale.of(known.classes, recipe.urgency or known.urgency)
     found = Scale.from_labels([*known.classes, *new]).classes
     added = [name for name in found if known.index_of(name) is None]
-    return Scale.of([*known.classes, *added], recipe.urgency)
+    scale = Scale.of([*known.classes, *added], recipe.urgency)
+    # Without its order, or with it reversed, nothing would check the child for under-triage.
+    order = tuple(name for name in scale.urgency or () if name in known.classes)
+    if known.urgency and not recipe.urgency and order != known.urgency:
+        raise InputError(
+            "the labels add a class that has no place in the model's order of urgency; "
+            "list every class, most urgent first, in --urgency or the setting urgency"
+        )
+    return scale
 
 
 def _max_under_triage(recipe: Recipe, parent: Manifest | None) -> float | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from classifier.encoder import Encoder
 from classifier.manifest import Architecture, TextSettings
+from classifier.old_checkpoint import is_old_checkpoint, read_old_checkpoint
 from classifier.tokens import END, START, UNKNOWN, Reader
 from schemas import InputError
 
@@ -16,12 +17,16 @@ os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
 import huggingface_hub
+import torch
 import transformers
 from tokenizers import Tokenizer
 from tokenizers.models import WordPiece
 
-_SMALL_FILES = ["config.json", "vocab.txt", "tokenizer.json"]
-_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # Bio_ClinicalBERT has the second
+HUB_TIMEOUT_SECONDS = 10  # the client's own limit on its other requests
+
+_CONFIG = "config.json"
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # Bio_ClinicalBERT has the second
+_ONE_OF_EACH = (("vocab.txt", "tokenizer.json"), _WEIGHTS)
 _ADVICE = "give --encoder another BERT: its name on the Hugging Face hub, or a folder"
 
 
@@ -39,25 +44,43 @@ def load_encoder(name: str, depth: int | None) -> Encoder:
     except InputError as error:
         raise InputError(f'cannot use the encoder "{name}": {error}') from None
     except Exception as error:  # each file format and transport has errors of its own
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        raise InputError(f'cannot get the encoder "{name}" ({cause}); {_ADVICE}') from None
+        raise InputError(f'cannot get the encoder "{name}" ({_cause(error)}); {_ADVICE}') from None
 
 
 def _download(name: str) -> Path:
     """Prefer the cache, so that a second training needs no network and gets the same weights."""
-    for weights in _WEIGHT_FILES:
-        cached = huggingface_hub.try_to_load_from_cache(name, weights)
-        if isinstance(cached, str) and all(
-            Path(cached).with_name(each).exists() for each in ("config.json", "vocab.txt")
-        ):
-            return Path(cached).parent
-    folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=_SMALL_FILES))
+    config = huggingface_hub.try_to_load_from_cache(name, _CONFIG)
+    if isinstance(config, str):
+        folder = Path(config).parent
+        if all(any((folder / file).exists() for file in kind) for kind in _ONE_OF_EACH):
+            return folder
+    offered = _files_on_the_hub(name)
+    if _CONFIG not in offered:
+        raise InputError(f"it has no {_CONFIG}; {_ADVICE}")
+    folder = Path(huggingface_hub.hf_hub_download(name, _CONFIG)).parent
     _read_config(folder)  # before fetching hundreds of megabytes
-    for weights in _WEIGHT_FILES:
-        folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=weights))
-        if (folder / weights).exists():
-            break
+    for kind in _ONE_OF_EACH:
+        file = next((file for file in kind if file in offered), None)
+        if file is None:
+            raise InputError(f"it has no {' or '.join(kind)}; {_ADVICE}")
+        huggingface_hub.hf_hub_download(name, file, revision=folder.name)
     return folder
+
+
+def _files_on_the_hub(name: str) -> set[str]:
+    """`snapshot_download` asks this with no time limit, and hangs behind a silent firewall."""
+    try:
+        listing = huggingface_hub.model_info(name, timeout=HUB_TIMEOUT_SECONDS)
+    except Exception as error:  # the transport's errors differ between the client's versions
+        raise InputError(
+            f"it is not in the cache, and the Hugging Face hub did not give it ({_cause(error)}); "
+            "check the name, or download it on another machine and give --encoder its folder"
+        ) from None
+    return {file.rfilename for file in listing.siblings or ()}
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
 
 
 def _load(folder: Path, name: str, depth: int | None) -> Encoder:
@@ -70,11 +93,14 @@ def _load(folder: Path, name: str, depth: int | None) -> Encoder:
         window_tokens=min(TextSettings().window_tokens, config.max_position_embeddings)
     )
     reader = Reader.from_vocabulary(_read_vocabulary(folder, config.vocab_size), text)
+    old = _old_weights(folder)
     loaded: Any = transformers.BertModel.from_pretrained(
-        folder,
+        folder if old is None else None,
+        state_dict=old,
         config=config,
         dtype="float32",
         weights_only=True,
+        local_files_only=True,
         output_loading_info=True,
     )
     model, report = loaded
@@ -95,10 +121,18 @@ def _load(folder: Path, name: str, depth: int | None) -> Encoder:
     return Encoder(name, architecture, reader, weights)
 
 
+def _old_weights(folder: Path) -> dict[str, torch.Tensor] | None:
+    """The weights, if they are only in a format that `weights_only` refuses."""
+    safetensors, pickled = (folder / file for file in _WEIGHTS)
+    if safetensors.exists() or not pickled.exists() or not is_old_checkpoint(pickled):
+        return None
+    return {name: torch.tensor(array) for name, array in read_old_checkpoint(pickled).items()}
+
+
 def _read_config(folder: Path) -> transformers.BertConfig:
-    if not (folder / "config.json").exists():
+    if not (folder / _CONFIG).exists():
         raise InputError("it has no config.json; --encoder takes a BERT, --from a model of ours")
-    settings = json.loads((folder / "config.json").read_bytes())
+    settings = json.loads((folder / _CONFIG).read_bytes())
     # Checkpoints converted from TensorFlow leave these out.
     usual = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
     for key, expected in usual.items():

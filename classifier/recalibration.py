@@ -8,7 +8,8 @@ import numpy as np
 
 from classifier.cases import Case
 from classifier.correction import TRUST_AFTER_A_CHANGE, Correction
-from classifier.folder import Manifest, drafting, model_files, seal
+from classifier.folder import drafting, model_files, seal
+from classifier.manifest import Manifest
 from classifier.metrics import measure
 from classifier.operating_point import OperatingPoint
 from classifier.serving import Classifier

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from classifier.cases import Note
 from classifier.engine import Engine, batches
 from classifier.features import encode
-from classifier.folder import GRAPH, TOKENIZER, Manifest, verify
+from classifier.folder import GRAPH, TOKENIZER, verify
+from classifier.manifest import Manifest
 from classifier.tokens import Reader, Reading
+from schemas import InputError
 
 MODEL_FAILED = "the model failed on the text"
 SHARE_CHARACTERS = 3000  # a thread takes about three batches at a time
@@ -40,8 +42,14 @@ class Classifier:
     @classmethod
     def load(cls, folder: Path, threads: int | None = None) -> Self:
         manifest = verify(folder)
-        reader = Reader.load(folder / TOKENIZER, manifest.text)
-        return cls(manifest, reader, Engine(folder / GRAPH, threads))
+        try:
+            reader = Reader.load(folder / TOKENIZER, manifest.text)
+            return cls(manifest, reader, Engine(folder / GRAPH, threads))
+        except Exception as error:  # the libraries' errors share no narrower base class
+            raise InputError(
+                f"the model in {folder} is whole, but does not load here ({error}); "
+                "check the free memory and the versions of onnxruntime and tokenizers"
+            ) from None
 
     def predict(self, notes: Sequence[Note]) -> Answers:
         features = encode(self.manifest.feature_encodings, notes)

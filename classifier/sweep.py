@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 from scipy.stats import ttest_ind_from_stats
@@ -27,7 +27,7 @@ FACTORS = ("network", "optimiser", "learning_rate", "dropout")
 class Run(BaseModel, frozen=True):
     """One line of the journal."""
 
-    format: int = 1
+    format: Literal[1] = 1
     study: str  # a digest of the cases, the encoder and its depth
     method: Method
     seed: int
@@ -149,4 +149,6 @@ def _read(journal: Path) -> Iterator[Run]:
     except OSError as error:
         raise InputError(f"cannot write {journal}: {error.strerror}") from None
     except ValidationError:
-        raise InputError(f"{journal} is not a sweep's journal; give --journal a new file") from None
+        raise InputError(
+            f"{journal} is not a sweep's journal that this release reads; give --journal a new file"
+        ) from None

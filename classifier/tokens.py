@@ -67,7 +67,7 @@ class Reader:
             return Reading(refusal=EMPTY_TEXT)
         # Half a surrogate pair, left by a system that cut the text, would stop the tokenizer.
         ids = self._tokenizer.encode(text.encode(errors="ignore").decode()).ids
-        if all(token == self._unknown for token in ids):
+        if not any(map(self._is_known_word, ids)):
             return Reading(refusal=UNREADABLE_TEXT)
         room = self.settings.window_tokens - 2
         limit = room * self.settings.max_windows
@@ -80,3 +80,8 @@ class Reader:
             for start in range(0, len(ids), room)
         )
         return Reading(windows, cut)
+
+    def _is_known_word(self, token: int) -> bool:
+        """Not punctuation, which is all that the vocabulary knows of a note in another script."""
+        piece = self._tokenizer.id_to_token(token) or ""
+        return token != self._unknown and any(map(str.isalnum, piece))

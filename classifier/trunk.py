@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from classifier.cases import Progress
-from classifier.engine import Engine, batches
+from classifier.engine import Engine
 from classifier.tokens import Reading
 
 
@@ -52,9 +52,8 @@ def cache_trunk(
     trunk: Engine, readings: Sequence[Reading], store: IO[bytes], progress: Progress
 ) -> TrunkCache:
     def outputs() -> Iterator[NDArray[np.float32]]:
-        runs = trunk.map(lambda batch: trunk.run([readings[i] for i in batch]), batches(readings))
-        for batch, vectors in runs:
+        for done, vectors in trunk.run_in_batches(readings):
             yield vectors
-            progress("Reading the notes", batch[-1] + 1, len(readings))
+            progress("Reading the notes", done, len(readings))
 
     return TrunkCache(outputs(), readings, store)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from classifier.calibration import Calibration
 from classifier.cases import Progress
 from classifier.encoder import Weights
-from classifier.engine import Engine, batches, thread_count
+from classifier.engine import Engine, thread_count
 from classifier.examples import Examples
 from classifier.graph import model_graph, trunk_graph
 from classifier.material import Material
@@ -84,13 +84,8 @@ class Workshop(ExitStack):
 
     def _served_scores(self, graph: bytes, cases: list[int]) -> NDArray[np.float32]:
         engine = Engine(graph, self._material.recipe.threads)
-        readings, rows = (
-            [self._material.readings[case] for case in cases],
-            self._material.rows[cases],
-        )
-        scored = engine.map(
-            lambda b: engine.run([readings[i] for i in b], rows[b]), batches(readings)
-        )
+        readings = [self._material.readings[case] for case in cases]
+        scored = engine.run_in_batches(readings, self._material.rows[cases])
         return np.concatenate([scores for _, scores in scored])
 
 

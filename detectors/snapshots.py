@@ -3,7 +3,8 @@
 import struct
 import zlib
 
-# Raise this whenever the envelope or any detector's state changes its layout.
+# Raise this whenever the envelope or any detector's state changes its layout, and the monitor's
+# STATE_FORMAT with it: `restore_all` starts afresh on a snapshot that it cannot read.
 VERSION = 1
 
 _MAGIC = b"TWDS"

@@ -4,6 +4,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -91,8 +92,13 @@ class Archive:
         path = home / FILE_NAME
         if not path.exists():
             path.touch(mode=0o600)  # SQLite gives its journal the same permissions
+        elif path.stat().st_mode & 0o077:  # a copy that was put back without its permissions
+            with suppress(PermissionError):  # only the owner may
+                path.chmod(0o600)
+        self._home = home
         self._db = sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS)
         if self._db.execute("PRAGMA user_version").fetchone()[0] > ARCHIVE_FORMAT:
+            self.close()
             raise InputError(f"a newer Triagewatch wrote {path}; upgrade this one")
         self._db.executescript(f"PRAGMA secure_delete = ON; {_TABLES}")
 
@@ -163,6 +169,9 @@ class Archive:
 
     def _rewrite(self) -> None:
         """Deleting misses the stale copies that page splits leave."""
+        # VACUUM makes a whole copy, by default in /var/tmp, which may not be fit for patient text.
+        folder = str(self._home.resolve()).replace("'", "''")
+        self._db.execute(f"PRAGMA temp_store_directory = '{folder}'")
         self._db.execute("VACUUM")
 
     def _value(self, query: str, *parameters: object) -> Any:

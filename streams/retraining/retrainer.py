@@ -95,12 +95,12 @@ class Retrainer:
         about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")
         if about_labels and event.model_version == self._registry.ledger().current:
             with self._jobs.changing() as worklist:
-                _follow(event, worklist)
+                _steer_job(event, worklist)
             if event.level == "resolved" and event.incident_id:
                 self._registry.withdraw_candidates(event.incident_id)
 
 
-def _follow(event: DriftEvent, worklist: Worklist) -> None:
+def _steer_job(event: DriftEvent, worklist: Worklist) -> None:
     job, began = worklist.job, event.onset.received_at
     # A rollback repeats an incident's opening under a new event id.
     key = event.incident_id if event.level == "drift" else event.event_id

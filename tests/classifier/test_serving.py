@@ -89,3 +89,9 @@ def test_a_word_processors_punctuation_changes_nothing(model_folder):
     notes = [Note('can\'t walk - "worse"'), Note("can\u2019t walk \u2013 \u201cworse\u201d")]
     typed, typeset = Classifier.load(model_folder).predict(notes).probabilities
     assert typed.tolist() == typeset.tolist()
+
+
+def test_known_punctuation_does_not_make_another_script_readable(model):
+    amharic = "\u12f0\u1228\u1275 \u1205\u1218\u121d"
+    answers = model.predict([Note(f"{amharic}, {amharic}."), Note(f"{amharic}, pain.")])
+    assert answers.refusals == ["the model cannot read the text", None]

@@ -172,3 +172,9 @@ def test_what_cannot_be_trained_says_why_and_leaves_nothing(
 
 def test_cases_do_not_show_their_text():
     assert "secret" not in repr(Case(Note("secret", {"a": "secret"}), "secret"))
+
+
+def test_a_new_class_cannot_cost_a_child_its_order_of_urgency(trained, model_folder):
+    cases = relabelled(CASES, {"urgent": "urgent", "soon": "soon", "routine": "physio"})
+    with pytest.raises(InputError, match="no place in the model's order"):
+        trained(cases, parent=model_folder)

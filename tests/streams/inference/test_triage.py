@@ -76,3 +76,14 @@ def test_a_long_referral_is_marked_as_cut_and_the_short_one_beside_it_is_not(reg
     records = [Record("referrals", 0, n, 1000.0, value) for n, value in enumerate(values)]
     predictions = Triage(registry, InferenceRules()).answer(records).predictions
     assert [(bool(p.predicted), p.text_cut) for p in predictions] == [(True, True), (True, False)]
+
+
+def test_a_model_that_the_engine_cannot_load_sends_referrals_to_manual_triage(
+    registry, monkeypatch
+):
+    def fail(*_):
+        raise RuntimeError("bad allocation")
+
+    monkeypatch.setattr("classifier.serving.Engine", fail)
+    prediction = answer(Triage(registry, InferenceRules()))
+    assert prediction.needs_manual_triage == "the live model cannot be loaded"

@@ -1,4 +1,5 @@
 import sqlite3
+from pathlib import Path
 
 import pytest
 
@@ -76,3 +77,23 @@ def test_an_erased_case_leaves_the_file_and_cannot_be_stored_again(archive, tmp_
     assert archive.erase(["id-marker", "never seen"]) == 1
     archive.store(case, now=11)
     assert b"marker" not in (tmp_path / "cases.sqlite").read_bytes()
+
+
+def test_a_copy_that_others_can_read_is_closed_to_them(archive, tmp_path):
+    (tmp_path / "cases.sqlite").chmod(0o644)
+    Archive(tmp_path).close()
+    assert (tmp_path / "cases.sqlite").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="it reads the open files in /proc")
+def test_rewriting_copies_no_text_out_of_the_home_folder(archive, tmp_path):
+    archive.store([referral(1, "cough " * 2000, str(number)) for number in range(500)], now=10)
+    copies = set()
+
+    def look():
+        opened = (link.resolve() for link in Path("/proc/self/fd").iterdir())
+        copies.update(path.parent for path in opened if path.name.startswith("etilqs_"))
+
+    archive._db.set_progress_handler(look, 10)
+    archive.erase(["1"])
+    assert copies == {tmp_path.resolve()}

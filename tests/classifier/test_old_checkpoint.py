@@ -1,0 +1,40 @@
+import pickle
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+
+from classifier.old_checkpoint import is_old_checkpoint, read_old_checkpoint
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(weights):
+        torch.save(weights, tmp_path / "old.bin", _use_new_zipfile_serialization=False)
+        return tmp_path / "old.bin"
+
+    return save
+
+
+def test_transposed_shared_and_sliced_tensors_come_back_as_saved(saved):
+    weights, matrix = torch.nn.Linear(3, 2).state_dict(), torch.randn(4, 3)
+    weights["tied"], weights["slice"] = matrix, matrix[1:, 2]
+    weights["from tensorflow"] = torch.nn.Parameter(matrix.T)
+    weights["positions"], weights["half"] = torch.arange(5).expand(1, -1), matrix.half()
+    path = saved(weights)
+    assert is_old_checkpoint(path)
+    expected = {name: tensor.detach().numpy() for name, tensor in weights.items()}
+    np.testing.assert_equal(read_old_checkpoint(path), expected)
+
+
+def test_a_file_that_names_anything_but_tensors_is_refused(saved):
+    with pytest.raises(pickle.UnpicklingError, match="more than weights"):
+        read_old_checkpoint(saved({"weight": Fraction(1, 2)}))
+
+
+def test_a_file_that_is_cut_short_is_refused(saved):
+    path = saved({"weight": torch.ones(100)})
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ValueError, match="cut short"):
+        read_old_checkpoint(path)
