@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from streams.topics import CLOCK_SKEW_SECONDS, Outgoing, Record, Topics
 
 CONNECT_TIMEOUT_MS = 5_000
 FETCH_WAIT_MS = 100
+NEW_PARTITIONS_MS = 10_000  # by default, referrals on a partition just added wait five minutes
 PUBLISH_TIMEOUT_SECONDS = 15
 PRODUCER_BATCH_BYTES = 256 * 1024
 MAX_BATCH_BYTES = MAX_RECORD_BYTES + PRODUCER_BATCH_BYTES
@@ -45,16 +47,30 @@ class Broker:
     def group(self, role: str) -> str:
         return f"{self.prefix}.{role}"
 
+    def connect(self, kind: Any, **options: Any) -> Any:
+        """Each failed try would otherwise leave a thread and its sockets, until none are left."""
+        with ExitStack() as on_failure:
+
+            def network(**config: Any) -> Any:
+                client = kind.DEFAULT_CONFIG["kafka_client"](**config)
+                on_failure.callback(client.close)
+                return client
+
+            connected = kind(**self.client_options, **options, kafka_client=network)
+            on_failure.pop_all()
+        return connected
+
     def consumer(self, role: str | None = None) -> KafkaConsumer:
         """A consumer that commits only when told, and starts at the earliest record."""
-        return KafkaConsumer(
-            **self.client_options,
+        return self.connect(
+            KafkaConsumer,
             group_id=role and self.group(role),
             enable_auto_commit=False,
             isolation_level="read_committed",
             auto_offset_reset="earliest",
             allow_auto_create_topics=False,
             fetch_max_wait_ms=FETCH_WAIT_MS,
+            metadata_max_age_ms=NEW_PARTITIONS_MS,
             metrics_enabled=False,
             session_timeout_ms=10_000,
         )
@@ -62,8 +78,8 @@ class Broker:
 
 class Publisher:
     def __init__(self, broker: Broker) -> None:
-        self._producer = KafkaProducer(
-            **broker.client_options,
+        self._producer = broker.connect(
+            KafkaProducer,
             batch_size=PRODUCER_BATCH_BYTES,
             max_request_size=MAX_BATCH_BYTES,
             linger_ms=1000,  # `publish` flushes, so this only keeps batches whole until then

@@ -15,8 +15,11 @@ from kafka.errors import (
     KafkaTimeoutError,
     NotCoordinatorError,
     PolicyViolationError,
+    RetriableError,
     TopicAlreadyExistsError,
     TopicAuthorizationFailedError,
+    UnknownTopicOrPartitionError,
+    for_code,
 )
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
@@ -55,9 +58,7 @@ class Cluster:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         try:
-            self._admin = KafkaAdminClient(
-                **broker.client_options, request_timeout_ms=REQUEST_TIMEOUT_MS
-            )
+            self._admin = broker.connect(KafkaAdminClient, request_timeout_ms=REQUEST_TIMEOUT_MS)
         except KafkaTimeoutError:
             broker.access.raise_if_refused(broker.servers)
             raise
@@ -143,6 +144,10 @@ class Cluster:
 
     def _describe(self, topics: Collection[str]) -> dict[str, Any]:
         described = self._admin.describe_topics(list(topics)) if topics else []
+        for topic in described:  # a passing fault must not look like a deleted topic
+            error = for_code(topic["error_code"])
+            if issubclass(error, RetriableError) and error is not UnknownTopicOrPartitionError:
+                raise error(topic["name"])
         return {topic["name"]: topic for topic in described if not topic["error_code"]}
 
     def _offsets(self, topics: Collection[str], which: int) -> dict[Partition, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 from kafka import OffsetAndMetadata, TopicPartition
@@ -33,7 +34,11 @@ class DeadLetters:
     def __init__(self, broker: Broker) -> None:
         self._broker, self._topic = broker, broker.topics.dead_letters
         self._cluster, self._reader = Cluster(broker), PartitionReader(broker)
-        self._ends = self._cluster.ends([self._topic])
+
+    @cached_property
+    def _ends(self) -> dict[Partition, int]:
+        """Not asked on opening, where a fault would leave the clients with nobody to close them."""
+        return self._cluster.ends([self._topic])
 
     def close(self) -> None:
         self._reader.close()
@@ -41,9 +46,9 @@ class DeadLetters:
 
     def waiting(self, latest: int | None = None) -> list[DeadLetter]:
         """One a record, with its latest reason: a crash or a rebuild reports a record again."""
-        starts = self._cluster.beginnings([self._topic])
+        ends, starts = self._ends, self._cluster.beginnings([self._topic])
         committed, letters = self._cluster.committed(ROLE), {}
-        for partition, end in self._ends.items():
+        for partition, end in ends.items():
             start = max(starts[partition], committed.get(partition, 0), end - (latest or end))
             for record in self._reader.between(partition, start, end):
                 with suppress(InputError):  # somebody else wrote it
@@ -80,7 +85,7 @@ class DeadLetters:
         return done
 
     def dismiss(self) -> None:
-        """Take off the list the letters that were there when it was opened."""
+        """Take off the list the letters that were there when it was first read."""
         offsets = {
             TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in self._ends.items()
         }

@@ -18,7 +18,7 @@ from faust.types import TP
 from faust.types.auth import CredentialsT
 
 from streams.access import KafkaAccess
-from streams.broker import FETCH_WAIT_MS, Broker, record_of
+from streams.broker import FETCH_WAIT_MS, NEW_PARTITIONS_MS, Broker, record_of
 from streams.topics import Record
 
 BUNDLES_AHEAD = 8
@@ -126,6 +126,7 @@ def faust_app(role: str, broker: Broker, folder: str, bundle_size: int) -> faust
         topic_allow_declare=False,
         table_standby_replicas=0,  # there are no tables, and this picks Kafka's plain assignor
         consumer_auto_offset_reset="earliest",
+        consumer_metadata_max_age_ms=NEW_PARTITIONS_MS,
         broker_session_timeout=10.0,
         broker_commit_interval=1.0,
         broker_max_poll_records=bundle_size,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import redis.exceptions
-from kafka.errors import KafkaError, RetriableError
+from kafka.errors import KafkaError, RetriableError, UnknownBrokerIdError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
 from streams.heartbeat import Heartbeat
@@ -31,6 +31,7 @@ def outage_of(error: BaseException) -> str | None:
             return None
         case (
             RetriableError()
+            | UnknownBrokerIdError()  # a partition has no leader, or its leader has just left
             | redis.exceptions.ConnectionError()
             | redis.exceptions.TimeoutError()
             | redis.exceptions.ReadOnlyError()

@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Literal, NamedTuple
 
 from kafka.errors import KafkaError
-from redis import RedisError
+from redis import RedisError, ResponseError
 
 from classifier.cases import Note
 from classifier.folder import verify
@@ -85,8 +85,13 @@ def _topic_faults(
 
 def _redis(settings: Settings) -> Iterator[Finding]:
     store = settings.store
-    info = store.info()
     store.state()
+    try:
+        info = store.info()
+    except ResponseError:
+        fix = "allow this Redis user INFO, or see yourself that it is noeviction and append-only"
+        yield Finding("Redis", "warning", "it answers, but its settings cannot be read", fix)
+        return
     yield Finding("Redis", "ok", f"version {info['redis_version']} answers")
     if may_evict(info):
         detail = f"it may evict the monitor's keys ({info['maxmemory_policy']})"
@@ -98,9 +103,9 @@ def _redis(settings: Settings) -> Iterator[Finding]:
         )
     else:
         yield Finding("Redis memory", "ok", "it will not evict the monitor's keys")
-    if "err" in (info["aof_last_write_status"], info["rdb_last_bgsave_status"]):
+    if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
         yield Finding("Redis persistence", "failed", "it cannot save", "make room on its disk")
-    elif info["aof_enabled"]:
+    elif info.get("aof_enabled"):
         yield Finding("Redis persistence", "ok", "it is append-only")
     else:
         detail = "it is not append-only, so after a restart the monitor must rebuild from Kafka"

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from prometheus_client import Metric
+from redis import ResponseError
 
 from streams import metrics
 from streams.agent import Batching, run_agent
@@ -102,7 +103,10 @@ def run_monitor(station: Station, store: RedisStore, rules: MonitorRules) -> Non
             offsets = store.state().offsets
             yield metrics.lag_metric(lag_of(station.role, offsets, cluster, station.broker))
 
-    station.outlast(store.refuse_eviction)
+    try:
+        station.outlast(store.refuse_eviction)
+    except ResponseError:  # Redis classes INFO as dangerous, so many users are barred from it
+        log.warning("Redis refuses INFO; make sure that its maxmemory-policy is noeviction")
     station.outlast(store.state)
     metrics.report_on_scrape(lag)
     metrics.report_on_scrape(lambda: monitor_metrics(store))

@@ -1,7 +1,8 @@
 import pytest
 
 from streams.monitoring.chronicle import Chronicle
-from tests.streams.monitoring.rig import DAY, TOPICS, Rig
+from tests.streams.monitoring.rig import DAY, START, TOPICS, Rig
+from triagewatch.console.course import Course
 from triagewatch.console.picture import Picture, Pipeline
 from triagewatch.console.verdict import verdict_on
 
@@ -73,3 +74,21 @@ def test_an_erased_referral_leaves_the_chronicle():
     rig.send(TOPICS.erasures, {"referral_id": erased})
     rig.run()
     assert erased not in ids(rig.store.chronicle("v1"))
+
+
+def test_a_live_model_that_nothing_serves_is_not_called_safe():
+    picture = picture_after(STEADY, stopped=["inference"])
+    assert verdict_on(picture).tone == "good"  # an outside model needs no inference of ours
+    picture.ledger.promote("v1", "someone")
+    assert verdict_on(picture).tone == "caution"
+
+
+def test_after_a_rollback_the_latest_stretch_is_of_the_model_that_is_back():
+    rig = Rig()
+    for turn, version in enumerate(("old", "new", "old")):
+        rig.outcomes(STEADY, turn * len(STEADY), model_version=version)
+    rig.run()
+    picture = Picture(rig.now)
+    picture.read_monitor(rig.store)
+    (line,) = Course.of(picture, len(STEADY)).shares
+    assert line.x[0] > START - DAY + 2 * len(STEADY)

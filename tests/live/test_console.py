@@ -56,7 +56,7 @@ def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, mod
 
         site.command("models", "add", model_folder)
         first = site.status()["model_version"]
-        site.start("all", subgroups="site")
+        services = site.start("all", subgroups="site")
         send_cases(site, referrals[:220], usual_policy)
         wait_to_see(site, page, "Yes. No drift is seen")
         send_cases(site, referrals[220:], revised_policy)
@@ -90,6 +90,9 @@ def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, mod
         steps = json.loads(site.command("models", "show", second, "--json"))["steps"]
         assert (f"The lead {MARKUP}", "A new pathway") in [(s["by"], s["reason"]) for s in steps]
 
+        site.stop(services)
+        go(page, "Pipeline")
+        wait_to_see(site, page, "Stopped")
         for address in (incident, *(link.partition("?")[0] + view for view in VIEWS)):
             page.goto(address)
             assert "zebra" not in page.content()

@@ -1,7 +1,9 @@
+import gc
 import json
 import re
 import shutil
 import time
+from contextlib import closing
 from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.request import urlopen
@@ -10,10 +12,13 @@ import psutil
 import pytest
 import redis
 from kafka import KafkaAdminClient, KafkaProducer
+from kafka.errors import KafkaError, KafkaTimeoutError
 from prometheus_client.parser import text_string_to_metric_families
 
 from schemas import DeadLetter
-from streams import heartbeat
+from streams import broker, heartbeat
+from streams.cluster import Cluster
+from streams.outages import outage_of
 from tests.servers.ports import free_port
 
 ALERTS = Path(__file__).parents[2] / "examples" / "alerts.yml"
@@ -158,3 +163,55 @@ def test_doctor_names_each_fault_with_its_fix(
 
     own_redis.stop()
     assert "TRIAGEWATCH_REDIS" in triagewatch("doctor").out
+
+
+def test_a_redis_user_barred_from_info_can_monitor_and_is_warned(site, own_redis):
+    redis.Redis.from_url(own_redis.url).execute_command("ACL SETUSER default -@dangerous")
+    site.environment["TRIAGEWATCH_REDIS"] = own_redis.url
+    site.start("monitor")
+    site.wait_for(lambda: "watching" in site.log)
+    assert "refuses INFO" in site.log
+    assert "allow this Redis user INFO" in site.command("doctor")
+
+
+def test_run_all_has_a_port_for_each_service_and_reads_a_partition_added_later(site):
+    port = free_port()
+    site.start("all", metrics_port=port)
+    site.wait_for(lambda: all(get(port + place, "/ready")[0] == 200 for place in range(3)))
+    site.wait_for(lambda: site.workers("inference"))
+    topic = f"{site.prefix}.referrals"
+    with KafkaAdminClient(bootstrap_servers=site.kafka_address) as admin:
+        admin.create_partitions({topic: 5})
+    with closing(KafkaProducer(bootstrap_servers=site.kafka_address)) as producer:
+        producer.send(topic, b'{"referral_id": "a", "text": "cough"}', partition=4).get()
+    assert site.predictions(["a"])
+
+
+@pytest.mark.parametrize("connect", [Cluster, broker.Publisher, broker.Broker.consumer])
+def test_failing_to_reach_kafka_leaves_no_thread_or_socket(connect, monkeypatch, caplog):
+    caplog.set_level("CRITICAL", "kafka")  # a captured error would keep its socket alive
+    monkeypatch.setattr(broker, "CONNECT_TIMEOUT_MS", 100)
+    absent, process, held = broker.Broker(f"127.0.0.1:{free_port()}", "test"), psutil.Process(), []
+    for _ in range(5):
+        with pytest.raises(KafkaTimeoutError):
+            connect(absent)
+        gc.collect()
+        held.append(process.num_threads() + process.num_fds())
+    assert held[-1] - held[0] < 4
+
+
+@pytest.mark.parametrize(
+    "trouble", [{"error_code": 5}, {"partitions": [{"partition_index": 0, "leader_id": -1}]}]
+)
+def test_a_topic_or_partition_with_no_leader_is_an_outage(trouble, site, monkeypatch):
+    usual = KafkaAdminClient._get_cluster_metadata
+
+    async def leaderless(admin, topics):
+        metadata = await usual(admin, topics)
+        return metadata | {"topics": [topic | trouble for topic in metadata["topics"]]}
+
+    monkeypatch.setattr(KafkaAdminClient, "_get_cluster_metadata", leaderless)
+    kafka = broker.Broker(site.kafka_address, site.prefix)
+    with closing(Cluster(kafka)) as cluster, pytest.raises(KafkaError) as fault:
+        cluster.ends([kafka.topics.labels])
+    assert outage_of(fault.value) == "Kafka"

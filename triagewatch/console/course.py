@@ -1,5 +1,6 @@
 """The models' timelines on one axis, with what happened along it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
@@ -40,13 +41,19 @@ class Course:
         first = max(0, total - (latest or total))
         width = max(MIN_OUTCOMES_A_POINT, FINEST_BIN * ((total - first) // POINTS // FINEST_BIN))
         course, before = cls(all(map(_has_telling_times, timelines.values())), width), 0
+        since = _time_of_latest(timelines.values(), total - first) if course.is_dated else None
         for name, whole in timelines.items():
-            shown = whole.latest(before + whole.outcomes - first)
+            if since is None:
+                shown = whole.latest(before + whole.outcomes - first)
+            else:
+                shown = whole.latest(
+                    whole.bins["outcomes"][whole.bins["received_at"] >= since].sum()
+                )
             if shown.outcomes:
                 course._add(picture, name, whole, shown, before)
             before += whole.outcomes
         if course.is_dated and picture.pipeline:
-            start = course.evidence[0].x[0]
+            start = min(line.x[0] for line in course.evidence)
             rollbacks = [
                 s.at.timestamp() for s in picture.ledger.steps if s.action == "rolled_back"
             ]
@@ -69,7 +76,7 @@ class Course:
 
         self.shares.append(line(self.outcomes_a_point))
         self.evidence.append(line(self.outcomes_a_point // 4))
-        if before and not skipped:
+        if before and not skipped and x_of(0) > self.evidence[0].x[0]:  # not side by side
             self.marks.append(("model", float(x_of(0))))
         for opening in (i.opening for i in picture.incidents if i.version == name):
             steps: dict[MarkKind, int] = {
@@ -77,6 +84,12 @@ class Course:
                 "alarm": opening.position,
             }
             self.marks += [(kind, float(x_of(at))) for kind, at in steps.items() if at > skipped]
+
+
+def _time_of_latest(timelines: Iterable[Timeline], outcomes: int) -> float:
+    """When they began. After a rollback, or side by side, they are not the last model's."""
+    bins = np.sort(np.concatenate([each.bins for each in timelines]), order="received_at")
+    return float(Timeline(bins).latest(outcomes).bins["received_at"][0])
 
 
 def _has_telling_times(timeline: Timeline) -> bool:

@@ -8,6 +8,7 @@ from kafka.errors import KafkaError
 from redis import RedisError
 
 from schemas import InputError
+from streams.cluster import Cluster
 from streams.dead_letters import DeadLetters
 from streams.overview import lags_of_services
 from streams.registry import Registry
@@ -52,9 +53,7 @@ class LiveSite:
     def _keep_reading_kafka(self) -> None:
         while True:
             try:
-                lags = lags_of_services(self._broker, self._store.state())
-                with closing(DeadLetters(self._broker)) as letters:
-                    self._pipeline = Pipeline(lags, letters.waiting(LATEST_DEAD_LETTERS))
+                self._pipeline = self._read_kafka()
             except (KafkaError, RedisError, InputError, OSError) as error:
                 self._pipeline = Pipeline(
                     fault=f"The pipeline cannot be read: {explain_fault(error)}."
@@ -62,3 +61,10 @@ class LiveSite:
             self._read_at = time.time()
             self._has_read.set()
             time.sleep(KAFKA_EVERY_SECONDS)
+
+    def _read_kafka(self) -> Pipeline:
+        lags = lags_of_services(self._broker, self._store.state())
+        with closing(Cluster(self._broker)) as cluster:
+            stopped = [role for role in lags if not cluster.has_members(role)]
+        with closing(DeadLetters(self._broker)) as letters:
+            return Pipeline(lags, letters.waiting(LATEST_DEAD_LETTERS), stopped)

@@ -24,6 +24,7 @@ class Pipeline:
 
     lags: dict[str, int | None] = field(default_factory=dict)  # None if it has never run
     dead_letters: list[DeadLetter] = field(default_factory=list)
+    stopped: list[str] = field(default_factory=list)  # services with no worker in their group
     fault: str | None = None
 
     @property

@@ -39,12 +39,12 @@ def verdict_on(picture: Picture) -> Verdict:
     if incidents := picture.open_incidents:
         summaries = [_summary(incident, picture) for incident in incidents]
         return Verdict("bad", "No. The model does not fit clinicians' decisions", summaries, doubts)
-    warnings = [event.summary for event in picture.state.open_warnings]
+    warnings = [*(event.summary for event in picture.state.open_warnings), *_backlogs(picture)]
     if doubts:
         return Verdict("unknown", "Cannot tell", warnings, doubts)
     if thin := list(_thin_evidence(picture)):
         return Verdict("unknown", "Cannot tell", thin + warnings, [])
-    if warnings := warnings + list(_backlogs(picture)):
+    if warnings:
         return Verdict(
             "caution", "With care. No drift is seen, but there is a warning", warnings, []
         )
@@ -110,6 +110,9 @@ def _thin_evidence(picture: Picture) -> Iterator[str]:
 
 
 def _backlogs(picture: Picture) -> Iterator[str]:
-    lags = picture.pipeline.lags if picture.pipeline and picture.ledger.live else {}
-    if (waiting := lags.get("inference") or 0) > MANY_RECORDS:
+    if not picture.pipeline or not picture.ledger.live:
+        return
+    if "inference" in picture.pipeline.stopped:
+        yield "The inference service is not running, so new referrals get no prediction."
+    if (waiting := picture.pipeline.lags.get("inference") or 0) > MANY_RECORDS:
         yield f"{plural(waiting, 'referral')} have no prediction yet."
