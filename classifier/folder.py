@@ -10,19 +10,6 @@ from tempfile import TemporaryDirectory
 from classifier.manifest import FORMAT_VERSION, Manifest, version_of
 from schemas import InputError
 
-__all__ = [
-    "GRAPH",
-    "MANIFEST",
-    "TOKENIZER",
-    "WEIGHTS",
-    "Manifest",
-    "drafting",
-    "model_files",
-    "read_manifest",
-    "seal",
-    "verify",
-]
-
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.safetensors"  # full precision, for further fine-tuning

@@ -1,19 +1,19 @@
 """Reads the weights that torch saved before 1.6, when the clinical BERTs were published.
 
-torch now opens that format only by running whatever code its pickle names. Here the pickle can
-name only what describes a table of tensors, and each must lie within its storage.
+torch now opens that format only by unpickling it, which we never do. Its table of tensors is read
+here as a list of strings and numbers, so nothing in the file can name code to run.
 """
 
-import pickle
-from collections import OrderedDict
+from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
+from pickletools import genops
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Every such file opens with this pickled number.
-_MAGIC = pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2)
+_MAGIC = bytes.fromhex("80028a0a6cfc9c46f9206aa850192e")
 _ELEMENTS = {"FloatStorage": "<f4", "HalfStorage": "<f2", "LongStorage": "<i8"}
 
 
@@ -23,12 +23,15 @@ def is_old_checkpoint(path: Path) -> bool:
 
 
 def read_old_checkpoint(path: Path) -> dict[str, NDArray[Any]]:
-    """The file is five pickles, then each storage's number of elements and its bytes."""
-    elements: dict[str, str] = {}
+    """Three headers, the table and the storages' keys; then each storage's length and bytes."""
     with path.open("rb") as file:
-        _magic, _version, _system, tensors, keys = (
-            _Descriptions(file, elements).load() for _ in range(5)
-        )
+        *_, table, keys = (list(_literals(file)) for _ in range(5))
+        tensors, elements = {}, {}
+        for place in (place for place, literal in enumerate(table) if literal == "storage"):
+            name, _, kind, key, _device, _count = table[place - 1 : place + 5]
+            offset, *sizes = takewhile(lambda each: isinstance(each, int), table[place + 5 :])
+            tensors[name] = key, offset, sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
+            elements[key] = _ELEMENTS[kind]
         storages = {}
         for key in keys:
             count = int.from_bytes(file.read(8), "little")
@@ -47,28 +50,19 @@ def _view(storage: NDArray[Any], offset: int, shape: list[int], steps: list[int]
     return np.ndarray(shape, storage.dtype, storage, offset * size, [size * n for n in steps])
 
 
-class _Descriptions(pickle.Unpickler):
-    """Gives a tensor as its storage's key, offset, shape and strides."""
-
-    def __init__(self, file: IO[bytes], elements: dict[str, str]) -> None:
-        super().__init__(file)
-        self._elements = elements
-
-    def find_class(self, module: str, name: str) -> Any:
-        match module, name:
-            case "collections", "OrderedDict":
-                return OrderedDict
-            case "torch._utils", "_rebuild_tensor_v2":
-                return lambda *description: description[:4]
-            case "torch._utils", "_rebuild_parameter":
-                return lambda tensor, *_: tensor
-            case "torch" | "torch.cuda", _ if name in _ELEMENTS:
-                return name
-        raise pickle.UnpicklingError(f"its weights file holds more than weights: {module}.{name}")
-
-    def persistent_load(self, description: Any) -> Any:
-        _, kind, key, _device, _count, view = description
-        if view is not None:
-            raise pickle.UnpicklingError("its weights file is from before torch 0.4")
-        self._elements[key] = _ELEMENTS[kind]
-        return key
+def _literals(file: IO[bytes]) -> Iterator[Any]:
+    """The strings, numbers and storage types of one section. All else in it is passed over."""
+    remembered: dict[Any, Any] = {}
+    latest: Any = None
+    for operation, argument, _ in genops(file):
+        if operation.name.endswith("PUT"):
+            remembered[argument] = latest
+            continue
+        latest = argument
+        if operation.name.endswith("GET"):
+            latest = remembered.get(argument)
+        elif operation.name in ("GLOBAL", "PROTO"):
+            name = str(argument).rpartition(" ")[2]
+            latest = name if name.endswith("Storage") else None
+        if latest is not None:
+            yield latest

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import sqlite3
 import ssl
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from streams.heartbeat import Heartbeat
 
 LONGEST_PAUSE_SECONDS = 5
 ROOM_ON_DISK = "room on the disk"
+_REDIS_CANNOT_WRITE = re.compile("MISCONF|NOREPLICAS")  # its disk is full, or its replicas are down
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -37,9 +39,10 @@ def outage_of(error: BaseException) -> str | None:
             | redis.exceptions.ReadOnlyError()
             | redis.exceptions.OutOfMemoryError()
             | redis.exceptions.ExecAbortError()
+            | redis.exceptions.MasterDownError()
         ):
             return server_behind(error)
-        case redis.exceptions.ResponseError() if "MISCONF" in str(error):  # its disk is full
+        case redis.exceptions.ResponseError() if _REDIS_CANNOT_WRITE.search(str(error)):
             return "Redis"
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return ROOM_ON_DISK

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classifier.cases import Case, Note, Progress
-from classifier.folder import Manifest, read_manifest
+from classifier.folder import read_manifest
+from classifier.manifest import Manifest
 from classifier.recipe import Recipe
 from classifier.serving import Classifier
 from schemas import InputError

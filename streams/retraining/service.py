@@ -24,9 +24,10 @@ from streams.retraining.job import JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
 from streams.station import Station
-from streams.topics import Outgoing, Record
+from streams.topics import Outgoing, Partition, Record
 
 BATCH_SIZE = 2000
+NEARLY_CAUGHT_UP = 50  # records: on a busy stream a few are always under way
 POLL_MS = 500
 LEAVE_MS = 2000
 REVIEW_SECONDS = 2.0
@@ -51,8 +52,7 @@ class RetrainingService:
         if records:
             with metrics.BATCH_SECONDS.time():
                 self._station.perform(self._handle, records)
-        # In a backlog the archive lacks cases that Kafka has, so training waits for its end.
-        if len(records) < BATCH_SIZE and time.monotonic() - self._reviewed_at >= REVIEW_SECONDS:
+        if time.monotonic() - self._reviewed_at >= REVIEW_SECONDS:
             self._reviewed_at = time.monotonic()
             self._station.perform(self._review)
         if self._consumer.assignment():
@@ -92,9 +92,17 @@ class RetrainingService:
                 self._retrainer.note_crash(f"the training process ended with status {status}")
             self._training = None
             self._rest_until = time.monotonic() + PAUSE_AFTER_A_CRASH_SECONDS * bool(status)
+        if self._is_behind():  # the archive lacks cases that Kafka has
+            return
         due = self._retrainer.is_due(time.time()) or self._retrainer.has_candidate_to_score()
         if due and time.monotonic() >= self._rest_until:
             self._start_training()
+
+    def _is_behind(self) -> bool:
+        own = self._consumer.assignment()
+        read_to = {Partition(*each): self._consumer.position(each, LEAVE_MS) or 0 for each in own}
+        ends = self._station.cluster.ends(self._station.inputs)
+        return not own or sum(end - read_to.get(p, 0) for p, end in ends.items()) > NEARLY_CAUGHT_UP
 
     def _start_training(self) -> None:
         # Only training waits: cases and erasures need far less room, and must go on.

@@ -1,5 +1,4 @@
-import pickle
-from fractions import Fraction
+import os
 
 import numpy as np
 import pytest
@@ -28,9 +27,13 @@ def test_transposed_shared_and_sliced_tensors_come_back_as_saved(saved):
     np.testing.assert_equal(read_old_checkpoint(path), expected)
 
 
-def test_a_file_that_names_anything_but_tensors_is_refused(saved):
-    with pytest.raises(pickle.UnpicklingError, match="more than weights"):
-        read_old_checkpoint(saved({"weight": Fraction(1, 2)}))
+def test_nothing_that_a_file_names_is_run(saved, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    assert read_old_checkpoint(saved({"a": MakesAFolder(), "b": torch.ones(1)})).keys() == {"b"}
+    assert not (tmp_path / "made").exists()
 
 
 def test_a_file_that_is_cut_short_is_refused(saved):

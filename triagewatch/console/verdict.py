@@ -60,7 +60,11 @@ def tasks_in(picture: Picture) -> list[Task]:
         for version in picture.candidates
     ]
     tasks += [
-        Task("An incident is open.", f"incident-{incident.dossier.incident_id}", "See what changed")
+        Task(
+            f"Model {incident.version} has an open incident.",
+            f"incident-{incident.dossier.incident_id}",
+            "See what changed",
+        )
         for incident in picture.open_incidents
     ]
     if picture.job and picture.job.state == "failed":
