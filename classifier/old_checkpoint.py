@@ -29,8 +29,8 @@ def read_old_checkpoint(path: Path) -> dict[str, NDArray[Any]]:
         tensors, elements = {}, {}
         for place in (place for place, literal in enumerate(table) if literal == "storage"):
             name, _, kind, key, _device, _count = table[place - 1 : place + 5]
-            offset, *sizes = takewhile(lambda each: isinstance(each, int), table[place + 5 :])
-            tensors[name] = key, offset, sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
+            sizes = takewhile(lambda each: isinstance(each, int), table[place + 5 :])
+            tensors[name] = key, list(sizes)
             elements[key] = _ELEMENTS[kind]
         storages = {}
         for key in keys:
@@ -38,11 +38,12 @@ def read_old_checkpoint(path: Path) -> dict[str, NDArray[Any]]:
             storages[key] = np.fromfile(file, elements[key], count)
             if not count or len(storages[key]) != count:
                 raise ValueError(f"{path.name} is cut short")
-    return {name: _view(storages[key], *layout) for name, (key, *layout) in tensors.items()}
+    return {name: _view(storages[key], *sizes) for name, (key, sizes) in tensors.items()}
 
 
-def _view(storage: NDArray[Any], offset: int, shape: list[int], steps: list[int]) -> NDArray[Any]:
-    size = storage.itemsize
+def _view(storage: NDArray[Any], offset: int, *shape_and_steps: int) -> NDArray[Any]:
+    size, axes = storage.itemsize, len(shape_and_steps) // 2
+    shape, steps = shape_and_steps[:axes], shape_and_steps[axes:]
     if min([offset, *steps]) < 0 or storage.size <= offset + sum(
         (length - 1) * step for length, step in zip(shape, steps, strict=True)
     ):
