@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks import data, report
+from benchmarks.commands import triagewatch, write_cases
 from benchmarks.peers import TfIdf, fp32_trunk
 from classifier.cases import Case, Note
 from classifier.examples import Examples
@@ -146,8 +147,18 @@ def long_notes(cases: Sequence[Case]) -> None:
     report.table(title, ("what is read", "accuracy", "log loss"), rows)
 
 
+def papers_grid(cases: Sequence[Case]) -> None:
+    grid = "--optimiser adam,sgd --learning-rate 0.0001,0.005 --dropout 0.15 --seeds 3"
+    brief = f"--encoder {data.MINILM} --depth 6 --epochs 12 --patience 3"
+    with TemporaryDirectory() as folder:
+        file, journal = write_cases(cases, Path(folder) / "notes.csv"), Path(folder) / "journal"
+        print(triagewatch("sweep", file, "--journal", journal, *f"{grid} {brief}".split()).output)
+
+
 if __name__ == "__main__":
-    folder, parts = data.arguments(__doc__, ["priority", "kinetic", "ktas", "features", "long"])
+    folder, parts = data.arguments(
+        __doc__, ["priority", "kinetic", "ktas", "features", "long", "grid"]
+    )
     for part in parts:
         if part in ("priority", "kinetic"):
             notes = data.neiss(folder, part)
@@ -157,5 +168,7 @@ if __name__ == "__main__":
             against_nn3(part, folds_of(notes, [case.note.text for case in notes], len(SEEDS)))
         elif part == "features":
             ktas_with_features(data.ktas(folder))
+        elif part == "grid":
+            papers_grid(data.neiss(folder, "kinetic")[:1000])
         else:
             long_notes(data.mtsamples(folder))
