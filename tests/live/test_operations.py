@@ -61,7 +61,7 @@ def test_metrics_and_json_logs_tell_what_happened(site, model_folder):
     assert monitor["triagewatch_accuracy", "theirs"] == pytest.approx(0.2)
     assert monitor["triagewatch_under_triage", "theirs"] == pytest.approx(0.8)
     assert monitor["triagewatch_label_delay_seconds_count",] == 100
-    assert 0 <= monitor["triagewatch_detector_evidence", "theirs", "hddm_a"] <= 1
+    assert 0 <= monitor["triagewatch_detector_evidence", "hddm_a", "theirs"] <= 1
     assert monitor["triagewatch_open_incidents", "miscalibrated"] == 1
     assert retrain["triagewatch_models", "live"] == 1
     families = "".join(get(port, "/metrics")[1] for port in roles.values())
