@@ -97,6 +97,10 @@ class Scale:
         """Whether the order is the usual "1 is most urgent", which commands say they assumed."""
         return self.urgency is not None and self.urgency == self._standard_urgency()
 
+    @property
+    def why_a_label_is_unknown(self) -> str:
+        return f"label: it is not one of {', '.join(self.classes)}"
+
     def index_of(self, label: str) -> int | None:
         return self.find(fingerprint(label))
 

@@ -12,8 +12,7 @@ from schemas import DeadLetter, InputError, Label, Scale
 from schemas.ehr import EhrMapping, read_record
 from streams.broker import Broker, Publisher
 from streams.cluster import Cluster
-from streams.monitoring.join import unknown_label_reason
-from streams.monitoring.state import State
+from streams.monitoring.findings import Findings
 from streams.partition_reader import PartitionReader
 from streams.topics import Outgoing, Partition, Record
 
@@ -56,7 +55,7 @@ class DeadLetters:
                     letters[letter.key] = letter
         return sorted(letters.values(), key=lambda each: (each.topic, each.partition, each.offset))
 
-    def resubmit(self, monitor: State, mapping: EhrMapping) -> Resubmission:
+    def resubmit(self, monitor: Findings, mapping: EhrMapping) -> Resubmission:
         """Publish again each record that can now be read. The others stay on the list.
 
         A record keeps its time, so that it cannot outrank an amendment that came after it.
@@ -93,7 +92,7 @@ class DeadLetters:
             with closing(self._broker.consumer(ROLE)) as consumer:
                 consumer.commit(offsets)
 
-    def _check(self, record: Record, monitor: State, mapping: EhrMapping) -> None:
+    def _check(self, record: Record, monitor: Findings, mapping: EhrMapping) -> None:
         if record.topic == self._broker.topics.referrals:
             if reason := read_record(record.value, mapping).why_unusable:
                 raise InputError(reason)
@@ -102,7 +101,7 @@ class DeadLetters:
         if isinstance(message, Label) and message.label is not None:
             scales = [Scale(each.classes) for each in monitor.versions.values() if each.classes]
             if scales and all(scale.index_of(message.label) is None for scale in scales):
-                raise InputError(unknown_label_reason(scales[-1]))
+                raise InputError(scales[-1].why_a_label_is_unknown)
 
     def _with_records(
         self, letters: list[DeadLetter]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schemas import DeadLetter, Label, Prediction, Scale
+from schemas import DeadLetter, Label, Prediction
 from schemas.scale import fingerprint
 from streams.monitoring.arrivals import Arrival
 from streams.monitoring.entry import Decision, Entry, Forecast
@@ -28,10 +28,6 @@ class Outcome(NamedTuple):
     forecast: Forecast
     label: int
     unjudged: int
-
-
-def unknown_label_reason(scale: Scale) -> str:
-    return f"label: it is not one of {', '.join(scale.classes)}"
 
 
 class Join:
@@ -155,7 +151,7 @@ class Join:
                     topic=labels_topic,
                     partition=decision.partition,
                     offset=decision.offset,
-                    reason=unknown_label_reason(scales[0]),
+                    reason=scales[0].why_a_label_is_unknown,
                 )
 
     def advance(self) -> list[Outcome]:

@@ -1,3 +1,4 @@
+import gc
 from typing import TYPE_CHECKING
 
 from triagewatch.commands import options
@@ -19,6 +20,7 @@ def status(as_json: options.Json = False) -> None:
         print(now.model_dump_json())
     else:
         _print(now)
+    gc.freeze()  # or a sixth of the time goes on tidying up, just before the process ends
 
 
 def _print(now: "Overview") -> None:
