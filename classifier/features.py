@@ -1,6 +1,7 @@
 """Turns a note's structured fields into the numbers that the head reads beside the text."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from schemas import InputError
 KNOT_QUANTILES = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 KNOT_DIGITS = 4  # enough for any measurement, too few for a record number
 MIN_CATEGORY_CASES = 5  # a rarer value teaches nothing and could point to a patient
+_THOUSANDS_OR_FRACTION = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 MAX_CATEGORIES = 64  # the sites of a large region
 
 
@@ -82,6 +84,8 @@ def _values(name: str, notes: Sequence[Note]) -> list[float | str | None]:
 def _read(value: Value) -> float | str | None:
     """Go through text, so that a JSON value and the cell that spells it read the same."""
     text = "" if value is None else str(value).strip().casefold()
+    if _THOUSANDS_OR_FRACTION.fullmatch(text):  # a guess could be wrong a thousandfold
+        return None
     try:
         number = float(text.replace(",", "."))
     except ValueError:

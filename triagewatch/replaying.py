@@ -15,6 +15,7 @@ from streams.replay import Delivery, Replay
 from triagewatch.columns import Columns, row_number_ids
 from triagewatch.messages import labels_in, referrals_in
 from triagewatch.notes import added_columns
+from triagewatch.output import remarks
 from triagewatch.tables import Table
 
 # A file without times is played as if its referrals had come at this pace, up to now.
@@ -33,6 +34,7 @@ class TableReplay:
         times = self.columns.times_to_order_by(self.table)
         labelled_at = self.columns.labelled_times(self.table)
         if times is None:
+            remarks.print("The file has no times, so the dates shown are made up: a row a minute.")
             labelled_at = None
             times = time.time() // 1 - SECONDS_A_ROW * np.arange(len(self.table), 0, -1)
         deliveries = self._deliveries(times.tolist(), labelled_at)

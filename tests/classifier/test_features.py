@@ -40,6 +40,10 @@ def test_a_name_matches_whatever_its_case_and_an_absent_one_is_missing():
     assert (rows == encode([NUMBERS], notes([39, None]))).all()
 
 
+def test_a_comma_that_could_separate_thousands_is_not_guessed_at():
+    assert (encode([NUMBERS], notes(["38,500"])) == encode([NUMBERS], notes([None]))).all()
+
+
 def test_a_wild_number_counts_as_no_more_than_the_highest_usual_one():
     assert (encode([NUMBERS], notes([1e300])) == encode([NUMBERS], notes([41]))).all()
 

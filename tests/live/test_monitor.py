@@ -89,3 +89,15 @@ def test_history_with_slow_overrides_or_missing_labels_raises_no_incident(site, 
     assert (counts["predictions"], counts["labels"]) == (count, len(sent))
     assert [event for event in site.read("drift") if event["level"] == "drift"] == []
     assert site.status()["verdict"] == "no drift seen"
+
+
+def test_classes_that_look_alike_or_missing_stay_apart_from_a_file_to_redis(site):
+    classes = ["cardiology", "101", "0101", "NA", "None"]
+    rows = [",".join([name, name, *(str(int(name == c)) for c in classes)]) for name in classes]
+    header = ",".join(["referral_id", "label", *(f"p_{name}" for name in classes)])
+    (site.folder / "log.csv").write_text("\n".join([header, *rows, "wrong,0101,0,1,0,0,0"]))
+    for kind in ("predictions", "labels"):
+        site.command("send", kind, "log.csv")
+    site.start("monitor")
+    counts = site.settled_counts(judged=6)
+    assert (counts["errors"], counts["dead_letters"]) == (1, 0)

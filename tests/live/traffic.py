@@ -49,6 +49,11 @@ class Traffic:
         """And that no service that has run is left with any lag."""
         predictions = self._site.predictions(list(self._labels))
         assert all(prediction["predicted"] for prediction in predictions)
+        answers = {
+            (p["referral_id"], p["revised_at"], p["predicted"])
+            for p in self._site.read("predictions")
+        }
+        assert len(answers) == len(predictions)  # what was sent again says the same
         errors = sum(p["predicted"] != self._labels[p["referral_id"]] for p in predictions)
         counts, sent = self._site.settled_counts(judged=len(self._labels)), len(self._labels)
         assert (counts["predictions"], counts["labels"], counts["judged"]) == (sent, sent, sent)

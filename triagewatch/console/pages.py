@@ -35,7 +35,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     name: getattr(wording, name)
-    for name in ("share", "chance", "count", "plural", "duration", "day", "moment")
+    for name in ("share", "chance", "count", "decimal", "plural", "duration", "day", "moment")
 }
 _TEMPLATES.globals |= {
     "charts": charts,

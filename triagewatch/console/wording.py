@@ -32,6 +32,10 @@ def count(value: float) -> str:
     return f"{value:,.0f}"
 
 
+def decimal(value: float) -> str:
+    return f"{value:.2f}"
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
