@@ -68,7 +68,7 @@ def _probe(outputs: NDArray[np.float32], labels: NDArray[np.int64]) -> NDArray[n
     from sklearn.linear_model import RidgeCV  # slow to import, and `--from` never probes
 
     inputs = (outputs - outputs.mean(axis=0)) / outputs.std(axis=0).clip(min=1e-6)
-    targets = np.eye(max(2, labels.max() + 1))[labels]
+    targets = np.eye(max(2, int(labels.max()) + 1))[labels]
     ridge = RidgeCV(PENALTIES, store_cv_results=True).fit(inputs.astype(np.float64), targets)
     scores: NDArray[np.float64] = ridge.cv_results_.sum(axis=1)
     return scores[:, scores.mean(axis=0).argmin()]

@@ -1,6 +1,7 @@
 """How well probabilities fit labels. A value that is undefined is None."""
 
 from dataclasses import dataclass, replace
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -109,8 +110,8 @@ def _calibration_error(confidence: NDArray[np.float64], right: NDArray[np.bool_]
     return _ratio(np.abs(np.bincount(bins, weights=confidence - right)).sum(), len(right))
 
 
-def _ratio(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def _ratio(part: SupportsFloat, whole: SupportsFloat) -> float | None:
+    return float(part) / float(whole) if whole else None
 
 
 def _mean(values: list[float | None]) -> float | None:

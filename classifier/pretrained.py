@@ -80,7 +80,12 @@ def _files_on_the_hub(name: str) -> set[str]:
 
 
 def _cause(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    return (
+        (str(error).strip() or type(error).__name__)
+        .splitlines()[0]
+        .rstrip(".")
+        .removesuffix(": None")
+    )
 
 
 def _load(folder: Path, name: str, depth: int | None) -> Encoder:

@@ -71,6 +71,7 @@ class DriftEvent(Message):
     figures: Figures | None = None
     expected_accuracy: float | None = None
     summary: str
+    taken_over_by: Identifier | None = None  # where that, and no recovery, has resolved it
     test: bool = False
 
     @property

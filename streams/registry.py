@@ -104,7 +104,9 @@ class Registry:
     def roll_back(self, by: str, reason: str | None = None) -> str:
         with self._changing() as ledger:
             if len(ledger.succession) < 2:
-                raise InputError("no earlier model has been live, so there is none to go back to")
+                raise InputError(
+                    "there is none to go back to; `models approve VERSION` makes a model live"
+                )
             earlier, current = ledger.succession[-2:]
             verify(self.folder(earlier))
             ledger.take("rolled_back", earlier, by, reason=reason, replaces=current)

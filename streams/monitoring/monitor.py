@@ -99,6 +99,7 @@ class Monitor:
             try:
                 if isinstance(message, Prediction):
                     join.add_prediction(message, record)
+                    events += versions.notice_return(message)
                 elif isinstance(message, Label):
                     join.add_label(message, record)
                 elif isinstance(message, ModelEvent):

@@ -1,6 +1,7 @@
 """The models that the monitor has heard of: their classes, and which still serve."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from schemas import DriftEvent, InputError, ModelEvent, Prediction, Scale
 from schemas.groups import group_of
@@ -12,6 +13,8 @@ from streams.monitoring.state import State
 from streams.monitoring.subgroups import BLIND, name_of, number_of
 from streams.monitoring.watch import Model
 from streams.topics import CLOCK_SKEW_SECONDS
+
+SWITCH_SECONDS = 60  # inference follows a step at once; this is for clocks that differ
 
 
 class Versions:
@@ -94,10 +97,20 @@ class Versions:
         if old and not old.retired:
             old.retired = True
             summary = f"Model {step.model_version} has taken over from {step.replaces}."
-            yield from _restate(old, step, level="resolved", summary=summary)
+            closing = {"level": "resolved", "summary": summary, "taken_over_by": step.model_version}
+            yield from _restate(old, step.event_id, step.at, **closing)
         if new.retired:
             new.retired = False
-            yield from _restate(new, step)
+            yield from _restate(new, step.event_id, step.at)
+
+    def notice_return(self, prediction: Prediction) -> Iterator[DriftEvent]:
+        """A restored home folder puts a retired model back to work with no step to say so."""
+        version = self._state.versions.get(prediction.model_version or "")
+        if version and version.retired and prediction.referral_offset is not None:
+            at, last_step = prediction.revised_at, self._state.last_model_step
+            if at and at.timestamp() > last_step + SWITCH_SECONDS:
+                version.retired = False
+                yield from _restate(version, f"back after {last_step}", at)
 
     def _version(self, name: str) -> Version:
         versions = self._state.versions
@@ -108,9 +121,9 @@ class Versions:
         return versions[name]
 
 
-def _restate(version: Version, step: ModelEvent, **changes: str) -> Iterator[DriftEvent]:
+def _restate(version: Version, cause: str, at: datetime, **changes: str) -> Iterator[DriftEvent]:
     for incident_id, opening in version.incidents.items():
-        event_id = stable_id(incident_id, step.event_id)
+        event_id = stable_id(incident_id, cause)
         yield DriftEvent.decode(opening).model_copy(
-            update={"event_id": event_id, "raised_at": step.at, **changes}
+            update={"event_id": event_id, "raised_at": at, **changes}
         )

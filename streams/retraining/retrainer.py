@@ -93,6 +93,8 @@ class Retrainer:
 
     def _follow(self, event: DriftEvent) -> None:
         about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")
+        if event.taken_over_by:  # a job outlives a promotion
+            return
         if about_labels and event.model_version == self._registry.ledger().current:
             with self._jobs.changing() as worklist:
                 _steer_job(event, worklist)

@@ -8,7 +8,7 @@ MLLP_PORT = 2575
 
 def listen(
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=1, max=65_535)] = MLLP_PORT,
+    port: Annotated[int, Option(min=1, max=65_535, help="The port to listen on.")] = MLLP_PORT,
     cert: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Use TLS, with this PEM certificate.")
     ] = None,

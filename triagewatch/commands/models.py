@@ -151,4 +151,4 @@ def retrain(
     from streams.retraining.requests import request_job
 
     request_job(_registry(), since.replace(tzinfo=UTC).timestamp() if since else None, by, reason)
-    results.print("The job is waiting for `triagewatch run retrain`; `status` shows its progress.")
+    results.print("The retraining worker will take up the job; `status` shows its progress.")

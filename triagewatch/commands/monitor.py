@@ -56,7 +56,7 @@ def monitor(
         print_event(event, as_json)
     if forecasts.remark:
         remarks.print(forecasts.remark)
-    elif log.models and log.models[0].model.scale.urgency:
+    elif log.models:
         remark_on_urgency(log.models[0].model.scale, stated=bool(settings.urgency))
     if repeats:
         remarks.print(f"{repeats:,} rows repeat a referral, which is judged once.")

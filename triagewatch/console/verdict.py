@@ -87,6 +87,8 @@ def _doubts(picture: Picture) -> Iterator[str]:
         return
     if pipeline.fault:
         yield pipeline.fault
+    if (version := state.versions.get(picture.ledger.live or "")) and version.retired:
+        yield "The monitor has not yet heard that this model is back in use."
     lag = pipeline.lags.get("monitor")
     if not state.stepped_at:
         yield "The monitor has never run, or has lost its memory."

@@ -57,3 +57,17 @@ def test_a_new_version_starts_with_fresh_detectors(store):
     rig.outcomes("b" * 30, first=15, model_version="v2")
     rig.run()
     assert [(e["model_version"], e["position"]) for e in rig.read(TOPICS.drift)] == [("v2", 23)]
+
+
+def test_a_retired_model_that_answers_new_referrals_has_its_incident_back(store):
+    rig = Rig(store)
+    rig.outcomes(STEADY + "b" * 50)
+    rig.run()
+    take_over(rig, "promoted", "v2", replaces="v1")
+    for referral, later, is_open in ((900, -20, False), (901, 600, True)):
+        rig.now += max(later, 0)
+        revised_at = time_at(rig.now + min(later, 0)).isoformat()
+        rig.predict(referral, revised_at=revised_at, referral_offset=referral)
+        rig.run()
+        assert bool(store.state().open_incidents) == is_open
+    assert [event["level"] for event in rig.read(TOPICS.drift)] == ["drift", "resolved", "drift"]

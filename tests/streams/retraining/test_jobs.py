@@ -159,6 +159,7 @@ def test_a_job_ends_when_the_change_is_undone_and_is_not_started_again(clinic):
 def test_a_waiting_candidate_is_withdrawn_when_the_change_is_undone(clinic):
     clinic.see(80)
     clinic.work()
+    clinic.alarm(event_id="read again after a restore", level="resolved", taken_over_by="another")
     assert clinic.registry.ledger().having("candidate")
     clinic.alarm(event_id="over", level="resolved")
     assert clinic.registry.ledger().having("candidate") == []
