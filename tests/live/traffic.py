@@ -50,7 +50,7 @@ class Traffic:
         predictions = self._site.predictions(list(self._labels))
         assert all(prediction["predicted"] for prediction in predictions)
         answers = {
-            (p["referral_id"], p["revised_at"], p["predicted"])
+            (p["referral_id"], p.get("revised_at"), p["predicted"])
             for p in self._site.read("predictions")
         }
         assert len(answers) == len(predictions)  # what was sent again says the same

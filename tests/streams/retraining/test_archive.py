@@ -88,12 +88,12 @@ def test_a_copy_that_others_can_read_is_closed_to_them(archive, tmp_path):
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="it reads the open files in /proc")
 def test_rewriting_copies_no_text_out_of_the_home_folder(archive, tmp_path):
     archive.store([referral(1, "cough " * 2000, str(number)) for number in range(500)], now=10)
-    copies = set()
 
-    def look():
+    def unnamed_files():
         opened = (link.resolve() for link in Path("/proc/self/fd").iterdir())
-        copies.update(path.parent for path in opened if path.name.startswith("etilqs_"))
+        return {path for path in opened if path.name.endswith("(deleted)")}
 
-    archive._db.set_progress_handler(look, 10)
+    before, during = unnamed_files(), set()
+    archive._db.set_progress_handler(lambda: during.update(unnamed_files()), 10)
     archive.erase(["1"])
-    assert copies == {tmp_path.resolve()}
+    assert {path.parent for path in during - before} == {tmp_path.resolve()}
