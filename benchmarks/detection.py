@@ -21,6 +21,7 @@ from streams.monitoring.history import judge_log
 from streams.monitoring.patience import DAY
 from streams.monitoring.rules import MonitorRules
 from triagewatch.columns import Columns
+from triagewatch.forecasts import ForecastColumns, forecasts_in
 from triagewatch.prediction_log import read_log
 from triagewatch.tables import read_table
 
@@ -68,7 +69,8 @@ class Bench:
             }
         )
         frame.with_columns(pl.col("label").replace(0, None)).write_csv(self.scratch / "log.csv")
-        log, _ = read_log(read_table(self.scratch / "log.csv"), Columns(), (), by)
+        table = read_table(self.scratch / "log.csv")
+        log, _ = read_log(table, Columns(), forecasts_in(table, "label", ForecastColumns()), (), by)
         return judge_log(log, self.rules, signals)[0]
 
     def runs(
