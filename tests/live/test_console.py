@@ -73,7 +73,7 @@ def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, mod
         page.get_by_label("Your name").first.focus()
         for keys in (f"The lead {MARKUP}", "\n", "\t", "A new pathway", "\t", "\n"):
             page.keyboard.press("Tab") if keys == "\t" else page.keyboard.type(keys)
-        expect(page.get_by_role("status")).to_contain_text("Recorded.")
+        expect(page.get_by_role("status").last).to_contain_text("Recorded.")
         second = site.status()["model_version"]
         assert second != first
         go(page, "Now")
@@ -84,7 +84,8 @@ def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, mod
         page.get_by_label("Your name").last.fill("The lead")
         page.get_by_label("Reason").last.fill("It was not meant")
         page.get_by_role("button", name="Roll back").click()
-        expect(page.get_by_role("status")).to_contain_text(f"Model {first} is live")
+        # Until the monitor hears of the rollback, a notice above this one says so.
+        expect(page.get_by_role("status").last).to_contain_text(f"Model {first} is live")
         go(page, "Now")
         wait_to_see(site, page, "No. The model does not fit")
         steps = json.loads(site.command("models", "show", second, "--json"))["steps"]
