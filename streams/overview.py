@@ -52,9 +52,8 @@ def overview(broker: Broker, redis: RedisLink, home: Path) -> Overview:
     incidents, warnings = state.open_incidents, state.open_warnings
     latest = state.versions.get(ledger.live or state.latest_version or "", Version())
     quiet: Verdict = "no drift seen" if latest.judged else "nothing judged yet"
-    if (
-        latest.retired and ledger.live
-    ):  # and yet it is live, as after a restore; its next prediction will show that
+    # As after a restore. The monitor learns of it only from the model's next prediction.
+    if latest.retired and ledger.live:
         incidents += map(DriftEvent.decode, latest.incidents.values())
     return Overview(
         verdict="drift" if incidents else "warning" if warnings else quiet,

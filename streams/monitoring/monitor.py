@@ -76,14 +76,7 @@ class Monitor:
         dead_letters: list[DeadLetter] = []
         events: list[DriftEvent] = []
 
-        kinds: dict[str, type[Prediction | Label | ModelEvent | Erasure]]
-        kinds = {
-            topics.predictions: Prediction,
-            topics.labels: Label,
-            topics.models: ModelEvent,
-            topics.erasures: Erasure,
-        }
-        messages = []
+        kinds, messages = topics.kinds, []
         for record in _take_new(state, stretches, survey, now):
             try:
                 messages.append((kinds[record.topic].decode(record.value), record))
@@ -94,7 +87,7 @@ class Monitor:
         erased = join.erased_among(ids)
         join.load(referral_id for referral_id in ids if referral_id not in erased)
         for message, record in messages:
-            if not isinstance(message, ModelEvent) and message.referral_id in erased:
+            if isinstance(message, Prediction | Label) and message.referral_id in erased:
                 continue
             try:
                 if isinstance(message, Prediction):
