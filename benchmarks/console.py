@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks import report
 from benchmarks.commands import triagewatch
 from benchmarks.stage import Stage, servers
-from streams.monitoring.history import judge_log
+from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
 from tests.servers.ports import free_port
 from tests.servers.programs import chromium

@@ -17,8 +17,8 @@ from classifier.recipe import Recipe
 from classifier.serving import Classifier
 from classifier.training import train
 from schemas import DriftEvent
-from streams.monitoring.history import judge_log
-from streams.monitoring.patience import DAY
+from streams.monitoring.join.label_wait import DAY
+from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
 from triagewatch.columns import Columns
 from triagewatch.forecasts import ForecastColumns, forecasts_in

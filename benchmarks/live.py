@@ -17,8 +17,8 @@ from benchmarks.commands import run, triagewatch, write_cases
 from benchmarks.stage import Stage, message, servers, wait_until
 from classifier.cases import Case
 from classifier.folder import read_manifest
-from streams.broker import Publisher, poll
-from streams.registry import Registry
+from streams.kafka.clients import Publisher, poll
+from streams.registry.registry import Registry
 
 OUTCOMES = 150_000  # of two records each
 PEER_RECORDS = {"idle": 2 * OUTCOMES, "usual": 60_000}

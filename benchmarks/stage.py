@@ -16,11 +16,11 @@ import psutil
 from more_itertools import chunked
 
 from schemas import time_at
-from streams.broker import Broker, Publisher
-from streams.cluster import Cluster
-from streams.monitoring.redis_link import RedisLink
-from streams.monitoring.redis_store import RedisStore
-from streams.topics import Outgoing
+from streams.kafka.admin import Cluster
+from streams.kafka.clients import Broker, Publisher
+from streams.kafka.topics import Outgoing
+from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_store import RedisStore
 from tests.servers import KafkaServer, RedisServer
 
 CLASSES = "12345"

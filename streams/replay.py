@@ -8,20 +8,20 @@ from pathlib import Path
 from classifier.cases import Progress
 from classifier.folder import verify
 from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
-from streams.announcer import Announcer
+from streams.inference.predictor import Triage
 from streams.inference.rules import InferenceRules
-from streams.inference.triage import Triage
-from streams.monitoring.arrivals import SETTLE_SECONDS
-from streams.monitoring.counts import Counts
+from streams.kafka.topics import Outgoing, Partition, Record, Topics, stretches_of
+from streams.monitoring.join.arrivals import SETTLE_SECONDS
 from streams.monitoring.monitor import Monitor, Survey
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.store import MemoryStore
-from streams.registry import Registry
+from streams.monitoring.state.counts import Counts
+from streams.monitoring.state.store import MemoryStore
+from streams.registry.announcer import Announcer
+from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
 from streams.retraining.shadowing import score_candidates
-from streams.topics import Outgoing, Partition, Record, Topics, stretches_of
 
 # Messages between two looks at the registry: a new model waits for 25 referrals or so.
 BATCH_SIZE = 50

@@ -13,9 +13,9 @@ from redis import RedisError, ResponseError
 from classifier.cases import Note
 from classifier.folder import verify
 from schemas import InputError
-from streams.cluster import Cluster
-from streams.monitoring.redis_store import may_evict
-from streams.registry import ROOM_FOR_A_MODEL, Registry
+from streams.kafka.admin import Cluster
+from streams.monitoring.state.redis_store import may_evict
+from streams.registry.registry import ROOM_FOR_A_MODEL, Registry
 from streams.retraining.archive import FILE_NAME as ARCHIVE
 from triagewatch.faults import explain_fault
 from triagewatch.settings import Settings

@@ -13,7 +13,7 @@ from classifier.overlap import digests_of
 from classifier.serving import Classifier
 from schemas import InputError, Scale
 from schemas.groups import group_of
-from streams.monitoring.tally import Tally
+from streams.monitoring.history.tally import Tally
 from triagewatch.classifying import FileJob
 from triagewatch.columns import refuse_rows
 from triagewatch.notes import cases_in

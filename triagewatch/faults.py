@@ -7,8 +7,8 @@ import redis.exceptions
 from kafka.errors import AuthorizationError
 
 from schemas import InputError
-from streams.logs import describe_fault
-from streams.outages import server_behind
+from streams.runtime.logs import describe_fault
+from streams.runtime.retry import server_behind
 
 MODEL_EXTRA = {
     "onnx",

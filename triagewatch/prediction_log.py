@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from schemas import InputError, Scale
 from schemas.groups import group_of
 from schemas.limits import MAX_ID_LENGTH, MAX_MODEL_VERSIONS, MAX_SUBGROUPS
-from streams.monitoring.history import UNLABELLED, Log, ModelLog
-from streams.monitoring.outcomes import EVERYONE
-from streams.monitoring.subgroups import BLIND, name_of, number_of
-from streams.monitoring.watch import Model
+from streams.monitoring.drift.model_monitor import Model
+from streams.monitoring.drift.outcomes import EVERYONE
+from streams.monitoring.drift.subgroups import BLIND, name_of, number_of
+from streams.monitoring.offline.log_monitor import UNLABELLED, Log, ModelLog
 from triagewatch.columns import UNVERSIONED, Columns, refuse_rows, row_number_ids
 from triagewatch.forecasts import Forecasts
 from triagewatch.tables import Table

@@ -10,9 +10,9 @@ from xxhash import xxh64_hexdigest
 from classifier.cases import Progress
 from classifier.folder import read_manifest
 from schemas import InputError, Label, Message, Prediction, Referral
-from streams.registry import Registry
-from streams.stamping import Stamper
-from streams.topics import Outgoing, Topics
+from streams.kafka.timestamps import Stamper
+from streams.kafka.topics import Outgoing, Topics
+from streams.registry.registry import Registry
 from triagewatch.columns import Columns, row_number_ids
 from triagewatch.ehr_files import ehr_format, ehr_messages
 from triagewatch.messages import holds_messages, labels_in, predictions_in, referrals_in
@@ -51,8 +51,8 @@ def outgoing_from(
 
 
 def publish_all(messages: Sequence[Outgoing], settings: Settings, progress: Progress) -> None:
-    from streams.broker import Publisher  # a dry run needs no Kafka client
-    from streams.cluster import Cluster
+    from streams.kafka.admin import Cluster
+    from streams.kafka.clients import Publisher  # a dry run needs no Kafka client
 
     with closing(Cluster(settings.broker)) as cluster:
         cluster.provide({message.topic for message in messages}, settings.join_retention)

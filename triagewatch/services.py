@@ -9,12 +9,12 @@ import sys
 import threading
 from typing import NoReturn
 
-from streams.heartbeat import Heartbeat
-from streams.logs import start_logging
-from streams.metrics import serve_metrics
-from streams.registry import Registry
-from streams.station import STOP_SIGNALS, Station
-from streams.topics import ROLES
+from streams.kafka.topics import ROLES
+from streams.registry.registry import Registry
+from streams.runtime.context import STOP_SIGNALS, Station
+from streams.runtime.heartbeat import Heartbeat
+from streams.runtime.logs import start_logging
+from streams.runtime.metrics import serve_metrics
 from triagewatch.settings import Settings
 
 CHECK_SECONDS = 0.2
@@ -47,7 +47,7 @@ def run_service(role: str, settings: Settings) -> None:
 
 
 def run_listener(settings: Settings, host: str, port: int, tls: ssl.SSLContext | None) -> NoReturn:
-    from streams.listener import Listener
+    from streams.intake.mllp import Listener
 
     station = _take_station("listen", settings)
     serving = Listener(station, settings.mapping).serve(host, port, tls)

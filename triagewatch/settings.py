@@ -28,15 +28,15 @@ from schemas.base import ClassName
 from schemas.ehr.mapping import EhrMapping, Hl7Place
 from schemas.errors import InputError, explain
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
-from streams.access import KafkaAccess, Mechanism
 from streams.inference.rules import InferenceRules
+from streams.kafka.security import KafkaAccess, Mechanism
 from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
 from streams.retraining.rules import RetrainingRules
 
 if TYPE_CHECKING:
-    from streams.broker import Broker
-    from streams.monitoring.redis_link import RedisLink
-    from streams.monitoring.redis_store import RedisStore
+    from streams.kafka.clients import Broker
+    from streams.monitoring.state.redis_connection import RedisLink
+    from streams.monitoring.state.redis_store import RedisStore
 
 SETTINGS_FILE = "triagewatch.toml"
 MIN_TOKEN_LENGTH = 16
@@ -173,7 +173,7 @@ class Settings(BaseSettings, EhrMapping):
 
     @property
     def broker(self) -> "Broker":
-        from streams.broker import Broker  # most commands need no Kafka client
+        from streams.kafka.clients import Broker  # most commands need no Kafka client
 
         files = self.kafka_ca_file, self.kafka_cert_file, self.kafka_key_file
         tls = any((self.kafka_sasl, *files)) if self.kafka_tls is None else self.kafka_tls
@@ -183,13 +183,13 @@ class Settings(BaseSettings, EhrMapping):
 
     @property
     def store(self) -> "RedisStore":
-        from streams.monitoring.redis_store import RedisStore
+        from streams.monitoring.state.redis_store import RedisStore
 
         return RedisStore(self.redis_link)
 
     @property
     def redis_link(self) -> "RedisLink":
-        from streams.monitoring.redis_link import RedisLink
+        from streams.monitoring.state.redis_connection import RedisLink
 
         access = {"ssl_ca_certs": str(self.redis_ca_file)} if self.redis_ca_file else {}
         if password := _secret(self.redis_password, self.redis_password_file):

@@ -4,14 +4,14 @@ import time
 
 from prometheus_client import Counter, Histogram
 
-from streams import metrics
-from streams.agent import Batching, run_agent
-from streams.announcer import Announcer
+from streams.inference.predictor import Triage
 from streams.inference.rules import InferenceRules
-from streams.inference.triage import Triage
-from streams.registry import Registry
-from streams.station import Station
-from streams.topics import Outgoing, Record
+from streams.kafka.topics import Outgoing, Record
+from streams.registry.announcer import Announcer
+from streams.registry.registry import Registry
+from streams.runtime import metrics
+from streams.runtime.agent import Batching, run_agent
+from streams.runtime.context import Station
 
 LATENCY = Histogram(
     "triagewatch_prediction_latency_seconds",

@@ -7,15 +7,15 @@ import numpy as np
 
 from schemas import DriftEvent
 from schemas.events import NO_MODEL
-from streams.monitoring.entry import Forecast
-from streams.monitoring.join import Outcome
-from streams.monitoring.notices import Occasion
-from streams.monitoring.outcomes import EVERYONE, Outcomes
+from streams.monitoring.checks.warnings import Occasion
+from streams.monitoring.drift.model_monitor import Model, Moment, Watch
+from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
+from streams.monitoring.drift.subgroups import blind_among
+from streams.monitoring.join.entry import Forecast
+from streams.monitoring.join.join import Outcome
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.store import Changes, Store
-from streams.monitoring.subgroups import blind_among
+from streams.monitoring.state.store import Changes, Store
 from streams.monitoring.versions import Versions
-from streams.monitoring.watch import Model, Moment, Watch
 
 
 class Judging:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, ModelEvent, Prediction
-from streams.monitoring.findings import Cursor
-from streams.monitoring.join import Join
+from streams.kafka.topics import Outgoing, Partition, Record, Stretch, Topics
+from streams.monitoring.join.join import Join
 from streams.monitoring.judging import Judging
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state import State
-from streams.monitoring.store import Changes, Store
+from streams.monitoring.state.state import State
+from streams.monitoring.state.store import Changes, Store
+from streams.monitoring.state.summary import Cursor
 from streams.monitoring.versions import Versions
-from streams.topics import Outgoing, Partition, Record, Stretch, Topics
 
 
 @dataclass(frozen=True)

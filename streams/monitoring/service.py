@@ -9,17 +9,17 @@ from dataclasses import replace
 from prometheus_client import Metric
 from redis import ResponseError
 
-from streams import metrics
-from streams.agent import Batching, run_agent
-from streams.cluster import Cluster
-from streams.lag import lag_of
-from streams.monitoring.gauges import monitor_metrics
+from streams.kafka.admin import Cluster
+from streams.kafka.lag import lag_of
+from streams.kafka.partition_reader import PartitionReader
+from streams.kafka.topics import Outgoing, Partition, Record, Stretch, stretches_of
+from streams.monitoring.metrics import monitor_metrics
 from streams.monitoring.monitor import Monitor, Survey
-from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.rules import MonitorRules
-from streams.partition_reader import PartitionReader
-from streams.station import Station
-from streams.topics import Outgoing, Partition, Record, Stretch, stretches_of
+from streams.monitoring.state.redis_store import RedisStore
+from streams.runtime import metrics
+from streams.runtime.agent import Batching, run_agent
+from streams.runtime.context import Station
 
 # Faust has had its chance to deliver a partition's next record after this long.
 STRANDED_AFTER_SECONDS = 3.0

@@ -6,13 +6,13 @@ from datetime import datetime
 from schemas import DriftEvent, InputError, ModelEvent, Prediction, Scale
 from schemas.groups import group_of
 from schemas.limits import MAX_MODEL_VERSIONS
-from streams.monitoring.findings import Version
-from streams.monitoring.ids import stable_id
+from streams.kafka.topics import CLOCK_SKEW_SECONDS
+from streams.monitoring.drift.event_ids import stable_id
+from streams.monitoring.drift.model_monitor import Model
+from streams.monitoring.drift.subgroups import BLIND, name_of, number_of
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state import State
-from streams.monitoring.subgroups import BLIND, name_of, number_of
-from streams.monitoring.watch import Model
-from streams.topics import CLOCK_SKEW_SECONDS
+from streams.monitoring.state.state import State
+from streams.monitoring.state.summary import Version
 
 SWITCH_SECONDS = 60  # inference follows a step at once; this is for clocks that differ
 

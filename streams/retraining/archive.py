@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from classifier.cases import Case, Note
 from schemas import InputError, Label, Referral
+from streams.kafka.topics import Record
 from streams.ordering import erased_mark, revision_to_judge, tie_break
-from streams.topics import Record
 
 ARCHIVE_FORMAT = 1
 FILE_NAME = "cases.sqlite"

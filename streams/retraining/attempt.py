@@ -17,7 +17,7 @@ from classifier.serving import Classifier
 from schemas import InputError, Scale, time_at
 from schemas.events import Origin
 from schemas.scale import fold
-from streams.registry import Registry
+from streams.registry.registry import Registry
 from streams.retraining import schedule
 from streams.retraining.archive import Archive, ArchivedCase
 from streams.retraining.gate import compare, refusal, usual_under_triage

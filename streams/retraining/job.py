@@ -8,7 +8,7 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel
 
-from streams.durable import Stored
+from streams.retraining.json_file import Stored
 
 
 class Job(BaseModel):

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, Referral
 from schemas.ehr import read_record
-from streams.monitoring.patience import DAY, Patience
+from streams.kafka.topics import Record, Topics
+from streams.monitoring.join.label_wait import DAY, Patience
 from streams.ordering import tie_break
-from streams.registry import Registry
+from streams.registry.registry import Registry
 from streams.retraining import schedule
 from streams.retraining.archive import Archive
+from streams.retraining.candidate_scores import candidates_behind
 from streams.retraining.job import Job, JobFile, Worklist
-from streams.retraining.record import candidates_behind
 from streams.retraining.rules import RetrainingRules
-from streams.topics import Record, Topics
 
 
 class Retrainer:

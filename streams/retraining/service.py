@@ -15,16 +15,16 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from schemas import InputError
-from streams import logs, metrics
-from streams.announcer import Announcer
-from streams.broker import poll
-from streams.cluster import TopicsChangedError
-from streams.registry import Registry
+from streams.kafka.admin import TopicsChangedError
+from streams.kafka.clients import poll
+from streams.kafka.topics import Outgoing, Partition, Record
+from streams.registry.announcer import Announcer
+from streams.registry.registry import Registry
 from streams.retraining.job import JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
-from streams.station import Station
-from streams.topics import Outgoing, Partition, Record
+from streams.runtime import logs, metrics
+from streams.runtime.context import Station
 
 BATCH_SIZE = 2000
 NEARLY_CAUGHT_UP = 50  # records: on a busy stream a few are always under way

@@ -4,10 +4,10 @@ from contextlib import closing, suppress
 
 from classifier.serving import Classifier
 from schemas import InputError
-from streams.registry import Registry
+from streams.registry.registry import Registry
 from streams.retraining.archive import Archive
+from streams.retraining.candidate_scores import Records, candidates_behind
 from streams.retraining.gate import compare
-from streams.retraining.record import Records, candidates_behind
 from streams.retraining.schedule import MAX_CASES
 
 

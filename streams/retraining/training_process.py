@@ -7,11 +7,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from streams.logs import start_logging
-from streams.registry import Registry
+from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.rules import RetrainingRules
 from streams.retraining.shadowing import score_candidates
+from streams.runtime.logs import start_logging
 
 NICENESS = 10  # predictions come first, but a busy server must not starve training altogether
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from streams.registry import Registry
+from streams.registry.registry import Registry
 from triagewatch.console.app import console_app
 from triagewatch.console.pages import VIEWS
 from triagewatch.console.picture import Picture

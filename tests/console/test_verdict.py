@@ -1,6 +1,6 @@
 import pytest
 
-from streams.monitoring.chronicle import Chronicle
+from streams.monitoring.history.model_history import Chronicle
 from tests.streams.monitoring.rig import DAY, START, TOPICS, Rig
 from triagewatch.console.course import Course
 from triagewatch.console.picture import Picture, Pipeline

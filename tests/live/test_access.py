@@ -15,8 +15,8 @@ from kafka import KafkaAdminClient
 from pydantic import SecretStr
 
 from schemas import InputError
-from streams.access import KafkaAccess
-from streams.topics import Topics
+from streams.kafka.security import KafkaAccess
+from streams.kafka.topics import Topics
 from tests.conftest import running
 from tests.live.site import COMMAND, Site
 from tests.servers.certificates import CLIENT_NAME, Certificates

@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager
 import psutil
 import pytest
 
-from streams.listener import END, MAX_MESSAGE_BYTES, START
-from streams.topics import ROLES
+from streams.intake.mllp import END, MAX_MESSAGE_BYTES, START
+from streams.kafka.topics import ROLES
 from tests.conftest import running
 from tests.live.site import COMMAND, Site
 from tests.schemas.ehr.test_fhir import OTHERS, REQUEST, TASK, bundle

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from streams.drill import Drill
+from streams.monitoring.drift.sample_incident import Drill
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 import redis
 
-from streams.topics import ROLES
+from streams.kafka.topics import ROLES
 from tests.conftest import running
 from tests.live.site import Site
 from tests.live.traffic import Traffic

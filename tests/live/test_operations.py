@@ -16,9 +16,10 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 from prometheus_client.parser import text_string_to_metric_families
 
 from schemas import DeadLetter
-from streams import broker, heartbeat
-from streams.cluster import Cluster
-from streams.outages import outage_of
+from streams.kafka import clients as broker
+from streams.kafka.admin import Cluster
+from streams.runtime import heartbeat
+from streams.runtime.retry import outage_of
 from tests.servers.ports import free_port
 
 ALERTS = Path(__file__).parents[2] / "examples" / "alerts.yml"

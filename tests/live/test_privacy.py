@@ -5,7 +5,7 @@ from urllib.request import urlopen
 import redis
 
 from schemas.limits import MAX_TEXT_LENGTH
-from streams.topics import ROLES
+from streams.kafka.topics import ROLES
 from tests.live.site import Site
 from tests.servers.ports import free_port
 from triagewatch.synthetic import generate_referrals, revised_policy, usual_policy

@@ -20,14 +20,14 @@ from classifier.cases import Note
 from classifier.recipe import Method, Recipe
 from classifier.serving import Classifier
 from schemas import Label, Referral
-from streams.monitoring.redis_link import RedisLink
-from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.rules import MonitorRules
-from streams.registry import Registry
+from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_store import RedisStore
+from streams.registry.registry import Registry
 from streams.replay import Delivery, Replay
 from streams.retraining.archive import Archive
+from streams.retraining.candidate_scores import Records
 from streams.retraining.job import JobFile
-from streams.retraining.record import Records
 from streams.retraining.rules import RetrainingRules
 from tests.models import synthetic_cases
 from tests.servers import RedisServer

@@ -12,8 +12,8 @@ import pytest
 
 import schemas
 from schemas import InputError
-from streams.monitoring.redis_link import RedisLink
-from streams.monitoring.redis_store import RedisStore
+from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_store import RedisStore
 from tests.stored.sample import go_on, load_redis, read_home
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from classifier.recipe import Recipe
 from schemas import DriftEvent, Prediction
+from streams.inference.predictor import Triage
 from streams.inference.rules import InferenceRules
-from streams.inference.triage import Triage
-from streams.registry import Registry
+from streams.kafka.topics import Record
+from streams.registry.registry import Registry
 from streams.retraining.job import JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
-from streams.topics import Record
 from tests.models import ENCODER, synthetic_cases
 from tests.streams.monitoring.rig import AN_HOUR, HOUR, START, TOPICS, Rig
 

@@ -4,7 +4,7 @@ import re
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
-from streams.drill import Drill
+from streams.monitoring.drift.sample_incident import Drill
 
 
 def test_the_schemas_take_what_we_take_and_publish(triagewatch):

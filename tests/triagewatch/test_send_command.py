@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from streams.monitoring.redis_link import RedisLink
-from streams.monitoring.redis_store import RedisStore
+from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_store import RedisStore
 from tests.streams.monitoring.rig import TOPICS, Rig
 
 EXPORT = """Referral ID,received_at,Name,Age,text,label

@@ -13,10 +13,10 @@ def send_test_alert(
     ] = 10,
 ) -> None:
     """Publish an incident that is marked as a test, and then resolve it."""
-    from streams.broker import Publisher
-    from streams.cluster import Cluster
-    from streams.drill import Drill
-    from streams.topics import Outgoing
+    from streams.kafka.admin import Cluster
+    from streams.kafka.clients import Publisher
+    from streams.kafka.topics import Outgoing
+    from streams.monitoring.drift.sample_incident import Drill
     from triagewatch.settings import load_settings
 
     settings, drill = load_settings(), Drill()

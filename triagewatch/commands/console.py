@@ -10,7 +10,7 @@ def console(
     port: options.ConsolePort = options.CONSOLE_PORT,
 ) -> None:
     """Serve the web console: see what changed, and approve or roll back a model."""
-    from streams.logs import start_logging
+    from streams.runtime.logs import start_logging
     from triagewatch.console.live import LiveSite
     from triagewatch.console.server import serve_console
     from triagewatch.settings import load_settings

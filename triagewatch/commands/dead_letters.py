@@ -17,7 +17,7 @@ dead_letters = Typer(help="See and resubmit records that could not be used.", no
 @dead_letters.command("list")
 def list_letters(as_json: options.Json = False) -> None:
     """Show the dead letters that have been neither resubmitted nor dismissed."""
-    from streams.dead_letters import DeadLetters
+    from streams.kafka.dead_letters import DeadLetters
     from triagewatch.settings import load_settings
 
     with closing(DeadLetters(load_settings().broker)) as letters:
@@ -34,7 +34,7 @@ def list_letters(as_json: options.Json = False) -> None:
 @dead_letters.command()
 def resubmit() -> None:
     """Publish again the records that can now be read, after an upgrade or a change of settings."""
-    from streams.dead_letters import DeadLetters
+    from streams.kafka.dead_letters import DeadLetters
     from triagewatch.settings import load_settings
 
     settings = load_settings()
@@ -53,7 +53,7 @@ def resubmit() -> None:
 @dead_letters.command()
 def dismiss() -> None:
     """Clear the list, once the sender has sent corrected messages."""
-    from streams.dead_letters import DeadLetters
+    from streams.kafka.dead_letters import DeadLetters
     from triagewatch.settings import load_settings
 
     with closing(DeadLetters(load_settings().broker)) as letters:

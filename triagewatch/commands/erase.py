@@ -7,7 +7,7 @@ from triagewatch.output import print_table, results
 
 def erase(referral_ids: Annotated[list[str], Argument(metavar="ID...")]) -> None:
     """Remove referrals from the case archive and Redis, so that they never come back."""
-    from streams.erasing import erase_referrals
+    from streams.erasure import erase_referrals
     from triagewatch.settings import load_settings
 
     settings = load_settings()

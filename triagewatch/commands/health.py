@@ -9,7 +9,7 @@ def health(
     role: Annotated[Literal["inference", "monitor", "retrain", "listen"], Argument()],
 ) -> None:
     """Exit with 0 if the service is making progress on this machine, and with 1 if not."""
-    from streams.heartbeat import Heartbeat
+    from streams.runtime.heartbeat import Heartbeat
     from triagewatch.settings import load_settings
 
     healthy = Heartbeat(load_settings().prefix, role).is_fresh_on_this_machine

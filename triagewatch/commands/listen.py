@@ -24,7 +24,7 @@ def listen(
     if (key or client_ca) and not cert:
         raise BadParameter("--key and --client-ca need it", param_hint="--cert")
 
-    from streams.listener import tls_for_senders
+    from streams.intake.mllp import tls_for_senders
     from triagewatch.services import run_listener
     from triagewatch.settings import load_settings
 

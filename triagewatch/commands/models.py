@@ -10,7 +10,7 @@ from triagewatch.commands import options
 from triagewatch.output import percent, print_table, results
 
 if TYPE_CHECKING:
-    from streams.registry import Registry
+    from streams.registry.registry import Registry
 
 models = Typer(help="List, add, approve and roll back models.", no_args_is_help=True)
 
@@ -28,7 +28,7 @@ Reason = Annotated[str | None, Option(help="Why, for the audit log.")]
 
 
 def _registry() -> "Registry":
-    from streams.registry import Registry
+    from streams.registry.registry import Registry
     from triagewatch.settings import load_settings
 
     return Registry(load_settings().home)
@@ -64,7 +64,7 @@ def list_models(as_json: options.Json = False) -> None:
 def show(version: Version, as_json: options.Json = False) -> None:
     """Show a model, the gate's evidence and its part of the audit log."""
     from classifier.folder import read_manifest
-    from streams.retraining.record import Records
+    from streams.retraining.candidate_scores import Records
 
     registry = _registry()
     ledger = registry.ledger()
@@ -148,7 +148,7 @@ def retrain(
     reason: Reason = None,
 ) -> None:
     """Have the worker make a candidate from the archive, or the first model if there is none."""
-    from streams.retraining.requests import request_job
+    from streams.retraining.manual_job import request_job
 
     request_job(_registry(), since.replace(tzinfo=UTC).timestamp() if since else None, by, reason)
     results.print("The retraining worker will take up the job; `status` shows its progress.")

@@ -33,8 +33,8 @@ def monitor(
     as_json: options.Json = False,
 ) -> None:
     """Look for drift in any model's logged predictions: a label and p_<class> columns."""
-    from streams.monitoring.history import judge_log
-    from streams.monitoring.store import MemoryStore
+    from streams.monitoring.offline.log_monitor import judge_log
+    from streams.monitoring.state.store import MemoryStore
     from triagewatch.columns import Columns
     from triagewatch.event_output import print_event, remark_on_urgency
     from triagewatch.forecasts import ForecastColumns, forecasts_in

@@ -24,7 +24,7 @@ def schema(
 ) -> None:
     """Print the JSON Schema of each topic's messages."""
     from schemas import contracts
-    from streams.topics import ROLES, Topics
+    from streams.kafka.topics import ROLES, Topics
     from triagewatch.settings import load_settings
 
     settings = load_settings()

@@ -5,13 +5,13 @@ from triagewatch.commands import options
 from triagewatch.output import percent, print_table
 
 if TYPE_CHECKING:
-    from streams.overview import Overview, Waiting
     from streams.retraining.job import Job
+    from streams.status import Overview, Waiting
 
 
 def status(as_json: options.Json = False) -> None:
     """Show the live model, the services' lag, open incidents and the monitor's counts."""
-    from streams.overview import overview
+    from streams.status import overview
     from triagewatch.settings import load_settings
 
     settings = load_settings()

@@ -8,7 +8,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from schemas import InputError
-from streams.registry import Registry
+from streams.registry.registry import Registry
 from triagewatch.console.door import Door
 from triagewatch.console.pages import CONTENT_POLICY, VIEWS, render, render_view
 from triagewatch.console.picture import Picture

@@ -14,7 +14,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from streams.monitoring.tally import Tally
+from streams.monitoring.history.tally import Tally
 from triagewatch.console.course import Course
 
 INK, FAINT, RULE, ACTUAL, ALARM, MODEL = (

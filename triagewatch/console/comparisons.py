@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from schemas import Scale
-from streams.monitoring.subgroups import BLIND
-from streams.monitoring.tally import Sums
+from streams.monitoring.drift.subgroups import BLIND
+from streams.monitoring.history.tally import Sums
 from triagewatch.console.picture import Incident
 
 MAX_CLASSES_SHOWN = 12

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streams.monitoring.timeline import FINEST_BIN, Timeline
+from streams.monitoring.history.timeline import FINEST_BIN, Timeline
 from triagewatch.console.picture import Picture
 
 LATEST_OUTCOMES = 2000

@@ -8,10 +8,10 @@ from kafka.errors import KafkaError
 from redis import RedisError
 
 from schemas import InputError
-from streams.cluster import Cluster
-from streams.dead_letters import DeadLetters
-from streams.overview import lags_of_services
-from streams.registry import Registry
+from streams.kafka.admin import Cluster
+from streams.kafka.dead_letters import DeadLetters
+from streams.registry.registry import Registry
+from streams.status import lags_of_services
 from triagewatch.console.picture import Picture, Pipeline
 from triagewatch.faults import explain_fault
 from triagewatch.settings import Settings

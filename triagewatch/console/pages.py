@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from streams.monitoring.patience import DELAY_BANDS
+from streams.monitoring.join.label_wait import DELAY_BANDS
 from triagewatch.console import charts, comparisons, wording
 from triagewatch.console.course import LATEST_OUTCOMES, Course
 from triagewatch.console.picture import Picture

@@ -6,14 +6,14 @@ from functools import cached_property
 
 from schemas import DeadLetter, DriftEvent
 from schemas.events import GateEvidence
-from streams.ledger import Ledger
-from streams.monitoring.chronicle import RECENT_OUTCOMES, Chronicle, Dossier
-from streams.monitoring.state import State
-from streams.monitoring.store import Store
-from streams.monitoring.timeline import Timeline
-from streams.registry import Registry
+from streams.monitoring.history.model_history import RECENT_OUTCOMES, Chronicle, Dossier
+from streams.monitoring.history.timeline import Timeline
+from streams.monitoring.state.state import State
+from streams.monitoring.state.store import Store
+from streams.registry.audit_log import Ledger
+from streams.registry.registry import Registry
+from streams.retraining.candidate_scores import Records
 from streams.retraining.job import Job, JobFile
-from streams.retraining.record import Records
 
 MODELS_SHOWN = 20  # live: the latest, and any other with an open incident
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from classifier.manifest import Manifest
 from schemas import Scale
-from streams.monitoring.store import Store
-from streams.registry import Registry
+from streams.monitoring.state.store import Store
+from streams.registry.registry import Registry
 from triagewatch.console.pages import render, render_report
 from triagewatch.console.picture import Picture
 from triagewatch.output import remarks

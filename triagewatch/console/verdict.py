@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from streams.heartbeat import STALE_AFTER_SECONDS
-from streams.monitoring.patience import DAY, HOUR
+from streams.monitoring.join.label_wait import DAY, HOUR
+from streams.runtime.heartbeat import STALE_AFTER_SECONDS
 from triagewatch.console.picture import Incident, Picture
 from triagewatch.console.wording import duration, plural
 

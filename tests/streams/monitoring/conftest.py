@@ -2,9 +2,9 @@ import uuid
 
 import pytest
 
-from streams.monitoring.redis_link import RedisLink
-from streams.monitoring.redis_store import RedisStore
-from streams.monitoring.store import MemoryStore
+from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_store import RedisStore
+from streams.monitoring.state.store import MemoryStore
 
 
 @pytest.fixture(params=["memory", "redis"])

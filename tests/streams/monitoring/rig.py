@@ -5,10 +5,10 @@ from collections import defaultdict
 from datetime import timedelta
 
 from schemas import time_at
+from streams.kafka.topics import Partition, Record, Topics, stretches_of
 from streams.monitoring.monitor import Monitor, Survey
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.store import MemoryStore
-from streams.topics import Partition, Record, Topics, stretches_of
+from streams.monitoring.state.store import MemoryStore
 
 TOPICS = Topics.under("test")
 START = 1_750_000_000.0

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas import InputError
+from streams.kafka.topics import Partition, stretches_of
 from streams.monitoring.monitor import Monitor, Survey
-from streams.monitoring.redis_link import RedisLink
-from streams.monitoring.redis_store import RedisStore
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.store import MemoryStore
-from streams.topics import Partition, stretches_of
+from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_store import RedisStore
+from streams.monitoring.state.store import MemoryStore
 from tests.streams.monitoring.rig import TOPICS, Rig
 
 LABELS = "a" * 40 + "b" * 40

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from schemas import InputError, Label, Referral, time_at
+from streams.kafka.topics import Record
 from streams.retraining.archive import Archive
-from streams.topics import Record
 
 
 def referral(at, text="note", referral_id="1", offset=0, **fields):

@@ -4,16 +4,16 @@ import time
 import pytest
 
 from schemas import DriftEvent, Label, Onset, Referral, time_at
+from streams.kafka.topics import Record, Topics
 from streams.monitoring.rules import DETECTOR_NAMES
-from streams.registry import Registry
+from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
+from streams.retraining.candidate_scores import Records
 from streams.retraining.job import JobFile
-from streams.retraining.record import Records
-from streams.retraining.requests import request_job
+from streams.retraining.manual_job import request_job
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
 from streams.retraining.shadowing import score_candidates
-from streams.topics import Record, Topics
 from tests.models import ENCODER
 from tests.streams.monitoring.rig import Rig
 from triagewatch.synthetic import URGENCY, generate_referrals, revised_policy

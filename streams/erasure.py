@@ -1,0 +1,37 @@
+"""Takes referrals out of the archive and Redis, for good."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+
+from schemas import Erasure
+from streams.kafka.admin import Cluster
+from streams.kafka.clients import Broker, Publisher
+from streams.kafka.topics import Outgoing
+from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state.store import Store
+from streams.retraining.archive import Archive, has_archive
+
+
+def erase_referrals(
+    referral_ids: Sequence[str], home: Path, broker: Broker, store: Store, rules: MonitorRules
+) -> tuple[int, dict[str, timedelta | None]]:
+    """Return how many the archive had, and how long Kafka keeps each topic that names them.
+
+    Each store keeps a digest of the id, which turns away a redelivery. The message on Kafka
+    erases them again from a store that is rebuilt.
+    """
+    erasures = [Erasure.checked(referral_id=referral_id) for referral_id in referral_ids]
+    ids, found, topics = [erasure.referral_id for erasure in erasures], 0, broker.topics
+    if has_archive(home):
+        with closing(Archive(home)) as archive:
+            found = archive.erase(ids)
+    with closing(Cluster(broker)) as cluster, closing(Publisher(broker)) as publisher:
+        cluster.provide([topics.erasures], rules.retention)
+        publisher.publish([Outgoing.to(topics.erasures, erasure) for erasure in erasures])
+        now = time.time()
+        Monitor(store, rules, topics, publisher.publish).step([], Survey(now, {}), now, ids)
+        return found, cluster.retentions([topics.referrals, topics.labels, topics.predictions])

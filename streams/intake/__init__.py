@@ -1,0 +1,1 @@
+"""The ways in for an EHR that has no Kafka client."""

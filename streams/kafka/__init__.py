@@ -1,0 +1,1 @@
+"""Talking to Kafka: clients, security, topics, lag and dead letters."""

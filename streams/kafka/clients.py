@@ -1,0 +1,116 @@
+"""The way to Kafka, and the clients that read from it and publish to it."""
+
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer
+
+from schemas.limits import MAX_RECORD_BYTES
+from streams.kafka.security import KafkaAccess
+from streams.kafka.topics import CLOCK_SKEW_SECONDS, Outgoing, Record, Topics
+
+CONNECT_TIMEOUT_MS = 5_000
+FETCH_WAIT_MS = 100
+NEW_PARTITIONS_MS = 10_000  # by default, referrals on a partition just added wait five minutes
+PUBLISH_TIMEOUT_SECONDS = 15
+PRODUCER_BATCH_BYTES = 256 * 1024
+MAX_BATCH_BYTES = MAX_RECORD_BYTES + PRODUCER_BATCH_BYTES
+
+
+@dataclass(frozen=True)
+class Broker:
+    address: str
+    prefix: str
+    access: KafkaAccess = field(default_factory=KafkaAccess)
+
+    @property
+    def topics(self) -> Topics:
+        return Topics.under(self.prefix)
+
+    @property
+    def servers(self) -> list[str]:
+        return [server.strip() for server in self.address.split(",")]
+
+    @property
+    def client_options(self) -> dict[str, Any]:
+        return {
+            "bootstrap_servers": self.servers,
+            "bootstrap_timeout_ms": CONNECT_TIMEOUT_MS,
+            "reconnect_backoff_max_ms": CONNECT_TIMEOUT_MS,
+            "client_id": "triagewatch",
+            **self.access.client_options,
+        }
+
+    def group(self, role: str) -> str:
+        return f"{self.prefix}.{role}"
+
+    def connect(self, kind: Any, **options: Any) -> Any:
+        """Each failed try would otherwise leave a thread and its sockets, until none are left."""
+        with ExitStack() as on_failure:
+
+            def network(**config: Any) -> Any:
+                client = kind.DEFAULT_CONFIG["kafka_client"](**config)
+                on_failure.callback(client.close)
+                return client
+
+            connected = kind(**self.client_options, **options, kafka_client=network)
+            on_failure.pop_all()
+        return connected
+
+    def consumer(self, role: str | None = None) -> KafkaConsumer:
+        """A consumer that commits only when told, and starts at the earliest record."""
+        return self.connect(
+            KafkaConsumer,
+            group_id=role and self.group(role),
+            enable_auto_commit=False,
+            isolation_level="read_committed",
+            auto_offset_reset="earliest",
+            allow_auto_create_topics=False,
+            fetch_max_wait_ms=FETCH_WAIT_MS,
+            metadata_max_age_ms=NEW_PARTITIONS_MS,
+            metrics_enabled=False,
+            session_timeout_ms=10_000,
+        )
+
+
+class Publisher:
+    def __init__(self, broker: Broker) -> None:
+        self._producer = broker.connect(
+            KafkaProducer,
+            batch_size=PRODUCER_BATCH_BYTES,
+            max_request_size=MAX_BATCH_BYTES,
+            linger_ms=1000,  # `publish` flushes, so this only keeps batches whole until then
+            metrics_enabled=False,
+        )
+
+    def publish(self, messages: Iterable[Outgoing]) -> None:
+        """Return once Kafka has every message."""
+        receipts = [
+            self._producer.send(
+                message.topic,
+                message.value,
+                message.key.encode(),
+                timestamp_ms=message.time and round(1000 * message.time),
+            )
+            for message in messages
+        ]
+        self._producer.flush(PUBLISH_TIMEOUT_SECONDS)
+        for receipt in receipts:
+            receipt.get()
+
+    def close(self) -> None:
+        self._producer.close()
+
+
+def poll(consumer: KafkaConsumer, limit: int, timeout_ms: int) -> list[Record]:
+    return [record_of(r) for records in consumer.poll(timeout_ms, limit).values() for r in records]
+
+
+def record_of(consumed: Any) -> Record:
+    """From either client's record. A producer may leave its time out, or give the wrong unit."""
+    stamped, now = consumed.timestamp / 1000, time.time()
+    at = stamped if 0 < stamped < now + CLOCK_SKEW_SECONDS else now
+    return Record(consumed.topic, consumed.partition, consumed.offset, at, consumed.value or b"")

@@ -1,0 +1,62 @@
+"""Warnings that stay open for as long as their cause lasts."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from schemas import DriftEvent, Onset, time_at
+from streams.monitoring.drift.event_ids import stable_id
+
+
+class Concern(NamedTuple):
+    """One check's latest reading. `summary` is None if all is well."""
+
+    detector: str
+    summary: str | None
+    kind: Literal["labels", "virtual"] = "labels"
+    expected_accuracy: float | None = None
+
+
+class Occasion(NamedTuple):
+    version: str
+    position: int
+    at: float
+
+
+class Notices(msgspec.Struct):
+    open: dict[str, bytes] = {}  # the warnings, as JSON, by detector
+    episodes: dict[str, int] = {}
+
+    def update(self, concern: Concern, occasion: Occasion) -> Iterator[DriftEvent]:
+        name, raised_at = concern.detector, time_at(occasion.at)
+        if concern.summary and name not in self.open:
+            self.episodes[name] = self.episodes.get(name, 0) + 1
+            incident_id = stable_id(occasion.version, name, self.episodes[name], occasion.position)
+            warning = DriftEvent(
+                event_id=stable_id(incident_id, "warning"),
+                incident_id=incident_id,
+                raised_at=raised_at,
+                scope="incident",
+                level="warning",
+                kind=concern.kind,
+                detector=name,
+                model_version=occasion.version,
+                position=occasion.position,
+                onset=Onset(position=occasion.position),
+                expected_accuracy=concern.expected_accuracy,
+                summary=concern.summary,
+            )
+            self.open[name] = warning.encode()
+            yield warning
+        elif not concern.summary and name in self.open:
+            warning = DriftEvent.decode(self.open.pop(name))
+            if warning.kind != "virtual":  # which only ever warns
+                yield warning.model_copy(
+                    update={
+                        "event_id": stable_id(warning.incident_id, "resolved"),
+                        "raised_at": raised_at,
+                        "level": "resolved",
+                        "summary": f"This is over: {warning.summary}",
+                    }
+                )

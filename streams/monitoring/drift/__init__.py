@@ -1,0 +1,1 @@
+"""From one model's outcomes to incidents and their events."""

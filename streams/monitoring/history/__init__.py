@@ -1,0 +1,1 @@
+"""What is kept of each model's past, for the console to draw."""

@@ -1,0 +1,61 @@
+"""What is kept of one model's past for people to look at. Its size is bounded."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from schemas import DriftEvent, Scale
+from streams.monitoring.history.tally import Tally
+from streams.monitoring.history.timeline import Timeline
+
+RECENT_OUTCOMES = 500  # over which "now" is measured
+
+
+class Surprise(msgspec.Struct, array_like=True, frozen=True):
+    """A referral whose label the model had thought unlikely."""
+
+    chance: float
+    referral_id: str
+    predicted: int
+    label: int
+
+
+class Dossier(msgspec.Struct):
+    """One incident, with the outcomes before its onset and those since."""
+
+    incident_id: str
+    override: int
+    group: int
+    steps: list[bytes] = []  # its events, as JSON
+    is_open: bool = True
+    before: Tally = msgspec.field(default_factory=Tally)
+    after: Tally = msgspec.field(default_factory=Tally)
+    surprises: list[Surprise] = []
+
+    @property
+    def events(self) -> list[DriftEvent]:
+        return list(map(DriftEvent.decode, self.steps))
+
+
+class Chronicle(msgspec.Struct):
+    classes: tuple[str, ...] = ()
+    urgency: tuple[str, ...] | None = None
+    confidence_only: bool = False
+    bins: bytes = b""
+    dossiers: list[Dossier] = []
+    # By position, as far back as an onset can lie.
+    overridden_ids: dict[int, str] = {}
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.classes, self.urgency)
+
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline.restore(self.bins)
+
+    def forget(self, referral_ids: Collection[str]) -> None:
+        known = self.overridden_ids.items()
+        self.overridden_ids = {position: id_ for position, id_ in known if id_ not in referral_ids}
+        for dossier in self.dossiers:
+            dossier.surprises = [s for s in dossier.surprises if s.referral_id not in referral_ids]

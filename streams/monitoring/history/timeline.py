@@ -1,0 +1,94 @@
+"""One model's record over time, in a size that hardly grows: the older, the coarser."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streams.monitoring.drift.outcomes import Outcomes
+from streams.monitoring.rules import DETECTOR_NAMES
+
+FINEST_BIN = 25  # outcomes
+BINS_OF_EACH_WIDTH = 64  # so a million outcomes take about 700
+
+_SUMS = ("outcomes", "right", "expected_right", "under", "expected_under")
+_PEAKS = ("received_at", *DETECTOR_NAMES)
+BIN = np.dtype([(name, "<f8") for name in (*_SUMS, *_PEAKS)])
+
+Evidence = Mapping[str, NDArray[np.float64]]  # by detector, for each outcome; 1 is an alarm
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Bins of consecutive outcomes. They do not depend on how the outcomes were batched."""
+
+    bins: NDArray[np.void] = field(default_factory=lambda: np.empty(0, BIN))
+
+    @classmethod
+    def restore(cls, snapshot: bytes) -> Self:
+        return cls(np.frombuffer(snapshot, BIN))
+
+    def snapshot(self) -> bytes:
+        return self.bins.tobytes()
+
+    @property
+    def positions(self) -> NDArray[np.int64]:
+        """Of each bin's last outcome."""
+        return np.cumsum(self.bins["outcomes"], dtype=np.int64)
+
+    def extended(
+        self, outcomes: Outcomes, ranks: tuple[int, ...] | None, evidence: Evidence
+    ) -> Self:
+        new = np.full(len(outcomes), np.nan, BIN)
+        rows = outcomes.probabilities
+        new["outcomes"], new["received_at"] = 1, outcomes.received_at
+        new["right"], new["expected_right"] = ~outcomes.wrong, rows.max(axis=1)
+        if ranks:
+            order = np.array(ranks)
+            more_urgent = order < order[rows.argmax(axis=1), None]
+            new["under"] = more_urgent[np.arange(len(rows)), outcomes.labels]
+            new["expected_under"] = (rows * more_urgent).sum(axis=1)
+        for detector, levels in evidence.items():
+            new[detector] = levels
+        longer = type(self)(np.concatenate([self.bins, new]))
+        starts = longer._starts
+        ages = (longer.positions[-1] - starts) // (FINEST_BIN * BINS_OF_EACH_WIDTH)
+        widths = FINEST_BIN << np.log2(np.maximum(ages, 1)).astype(np.int64)
+        return longer._merged(starts % widths == 0)
+
+    @property
+    def outcomes(self) -> int:
+        return int(self.bins["outcomes"].sum())
+
+    @property
+    def last_received_at(self) -> float | None:
+        times = self.bins["received_at"][-1:]
+        return float(times[0]) if np.isfinite(times).any() else None
+
+    def latest(self, outcomes: int) -> Self:
+        """The fewest bins that hold that many of the latest outcomes."""
+        return type(self)(self.bins[self.positions > self.outcomes - outcomes])
+
+    def coarsened(self, width: int) -> Self:
+        """With bins of about that many outcomes or more. A short rest joins the one before it."""
+        steps = np.minimum(self._starts // width, max(0, round(self.outcomes / width) - 1))
+        return self._merged(np.diff(steps, prepend=-1) > 0)
+
+    def share(self, column: str) -> float | None:
+        """Of all the outcomes. None if there are none, or if the classes have no order."""
+        total = float(self.bins[column].sum())
+        return None if not self.outcomes or np.isnan(total) else total / self.outcomes
+
+    @property
+    def _starts(self) -> NDArray[np.int64]:
+        return self.positions - self.bins["outcomes"].astype(np.int64)
+
+    def _merged(self, opens_a_bin: NDArray[np.bool_]) -> Self:
+        firsts = np.flatnonzero(opens_a_bin)
+        bins = np.empty(len(firsts), BIN)
+        for names, combine in ((_SUMS, np.add), (_PEAKS, np.fmax)):
+            for name in names:
+                bins[name] = combine.reduceat(self.bins[name], firsts)
+        return type(self)(bins)

@@ -1,0 +1,1 @@
+"""Matches predictions with labels, and decides when each pair is judged."""

@@ -1,0 +1,72 @@
+"""The monitor's state as Prometheus metrics. Every monitor of a site reports the same figures."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
+
+from streams.monitoring.history.model_history import RECENT_OUTCOMES
+from streams.monitoring.join.label_wait import DELAY_BANDS
+from streams.monitoring.rules import DETECTOR_NAMES
+from streams.monitoring.state.store import Store
+
+_SHARES = {
+    "accuracy": ("right", "The share of recent outcomes in which the prediction was the label."),
+    "expected_accuracy": ("expected_right", "What the model's probabilities forecast for that."),
+    "under_triage": ("under", "The share that clinicians marked more urgent than predicted."),
+    "expected_under_triage": ("expected_under", "What the model forecast for that."),
+}
+
+
+def monitor_metrics(store: Store) -> Iterator[Metric]:
+    state = store.state()
+    counts = {(name,): count for name, count in msgspec.structs.asdict(state.counts).items()}
+    yield _gauge("referrals", "The counts that `status` shows.", ["count"], counts)
+
+    kinds = Counter(event.kind for event in state.open_incidents)
+    incidents = {(kind,): kinds[kind] for kind in ("real", "miscalibrated")}
+    yield _gauge("open_incidents", "Of the models that serve.", ["kind"], incidents)
+    warnings = Counter((event.kind, event.detector) for event in state.open_warnings)
+    yield _gauge("open_warnings", "About labels or case mix.", ["kind", "detector"], warnings)
+
+    bounds = map(floatToGoString, (*DELAY_BANDS, math.inf))
+    yield HistogramMetricFamily(
+        "triagewatch_label_delay_seconds",
+        "From a prediction to its label.",
+        list(zip(bounds, accumulate(state.patience.labels_by_band), strict=True)),
+        state.patience.total_delay,
+    )
+
+    timelines = {
+        name: store.chronicle(name).timeline.latest(RECENT_OUTCOMES)
+        for name, version in state.serving.items()
+        if version.judged
+    }
+    sizes = {(name,): timeline.outcomes for name, timeline in timelines.items()}
+    yield _gauge("recent_outcomes", "How many the shares are of.", ["model_version"], sizes)
+    for metric, (column, meaning) in _SHARES.items():
+        shares = {(name,): timeline.share(column) for name, timeline in timelines.items()}
+        yield _gauge(metric, meaning, ["model_version"], shares)
+    evidence = {
+        (name, detector): timeline.bins[-1][detector]
+        for name, timeline in timelines.items()
+        for detector in DETECTOR_NAMES
+    }
+    labels = ["model_version", "detector"]
+    yield _gauge("detector_evidence", "From 0 to 1, where it signals drift.", labels, evidence)
+
+
+def _gauge(
+    name: str, meaning: str, labels: list[str], values: Mapping[Any, float | None]
+) -> Metric:
+    gauge = GaugeMetricFamily(f"triagewatch_{name}", meaning, labels=labels)
+    for label_values, value in values.items():
+        if value is not None:
+            gauge.add_metric(label_values, value)
+    return gauge

@@ -1,0 +1,1 @@
+"""The monitor on a whole log at once, for `monitor FILE`."""

@@ -1,0 +1,1 @@
+"""What the monitor stores between batches, in Redis or in memory."""

@@ -1,0 +1,37 @@
+"""What has become of the referrals, over all model versions."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from streams.monitoring.drift.outcomes import Outcomes
+
+
+class Counts(msgspec.Struct):
+    predictions: int = 0  # distinct referrals
+    labels: int = 0  # distinct referrals
+    judged: int = 0
+    errors: int = 0
+    under_triaged: int = 0
+    under_triaged_by_two_or_more: int = 0  # levels
+    waiting: int = 0
+    matched: int = 0
+    manual_triage: int = 0
+    cancelled: int = 0
+    passed: int = 0  # have had their turn
+    passed_unlabelled: int = 0
+    late_labels: int = 0
+    unknown_labels: int = 0
+    changed_after_turn: int = 0
+    expired: int = 0
+    expired_unmatched: int = 0
+    erased: int = 0
+    dead_letters: int = 0
+
+    def add(self, outcomes: "Outcomes", ranks: tuple[int, ...] | None) -> None:
+        self.judged += len(outcomes)
+        self.errors += int(outcomes.wrong.sum())
+        levels = outcomes.levels_under(ranks)
+        self.under_triaged += int(levels.sum())
+        self.under_triaged_by_two_or_more += int(levels[1:].sum())

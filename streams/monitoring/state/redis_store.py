@@ -1,0 +1,114 @@
+"""The monitor's store in Redis. It holds ids, numbers and digests, and no patient text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import redis
+
+from schemas import InputError
+from streams.monitoring.history.model_history import Chronicle
+from streams.monitoring.join.entry import Entry
+from streams.monitoring.state.redis_connection import STATE_FORMAT, RedisLink
+from streams.monitoring.state.state import State
+from streams.monitoring.state.store import (
+    Changes,
+    Place,
+    decode_chronicle,
+    decode_entry,
+    encode,
+)
+from streams.ordering import tie_break
+
+TIE_BREAK_BYTES = 8
+
+
+class RedisStore:
+    def __init__(self, link: RedisLink) -> None:
+        self._link, self._redis, prefix = link, link.client, link.prefix
+        self._state = link.state_key
+        self._entries = f"{prefix}:entries"
+        self._queue = f"{prefix}:queue"
+        self._expiry = f"{prefix}:expiry"
+        self._watches = f"{prefix}:watches"
+        self._chronicles = f"{prefix}:chronicles"
+
+    def info(self) -> dict[str, Any]:
+        return dict(self._redis.info())
+
+    def refuse_eviction(self) -> None:
+        """An evicted key would lose outcomes in silence."""
+        if may_evict(info := self.info()):
+            raise InputError(
+                f"Redis may evict the monitor's keys ({info['maxmemory_policy']}); "
+                "set its maxmemory-policy to noeviction"
+            )
+
+    def state(self) -> State:
+        return self._link.read(State)
+
+    def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]:
+        stored = self._redis.hmget(self._entries, referral_ids) if referral_ids else []
+        return [decode_entry(entry) if entry else None for entry in stored]
+
+    def queue(self, start: int, count: int) -> list[Place]:
+        members = self._redis.zrange(self._queue, start, start + count - 1, withscores=True)
+        return [Place(score, member[TIE_BREAK_BYTES:].decode()) for member, score in members]
+
+    def expiring(self, now: float, count: int) -> list[str]:
+        due = self._redis.zrangebyscore(self._expiry, "-inf", f"({now}", start=0, num=count)
+        return [referral_id.decode() for referral_id in due]
+
+    def watch(self, version: str) -> bytes | None:
+        snapshot: bytes | None = self._redis.hget(self._watches, version)
+        return snapshot
+
+    def chronicle(self, version: str) -> Chronicle:
+        stored = self._redis.hget(self._chronicles, version)
+        return decode_chronicle(stored) if stored else Chronicle()
+
+    def commit(self, changes: Changes) -> bool:
+        with self._redis.pipeline() as transaction:
+            try:
+                transaction.watch(self._state)
+                revision = transaction.hget(self._state, "revision") or b""
+                if revision.decode() != changes.read_at_revision:
+                    return False
+                transaction.multi()
+                self._write(transaction, changes)
+                transaction.execute()
+            except redis.WatchError:
+                return False
+        return True
+
+    def _write(self, transaction: Any, changes: Changes) -> None:
+        state, entries = changes.state, changes.entries
+        transaction.hset(
+            self._state,
+            mapping={"format": STATE_FORMAT, "revision": state.revision, "state": encode(state)},
+        )
+        if changes.watches:
+            transaction.hset(self._watches, mapping=changes.watches)
+        for version, chronicle in changes.chronicles.items():
+            transaction.hset(self._chronicles, version, encode(chronicle))
+        if entries:
+            transaction.hset(self._entries, mapping={id_: encode(e) for id_, e in entries.items()})
+        if changes.dequeued:
+            transaction.zrem(self._queue, *map(_member, changes.dequeued))
+        if changes.enqueued:
+            transaction.zadd(self._queue, {_member(p): p.received_at for p in changes.enqueued})
+            transaction.zrem(self._expiry, *(place.referral_id for place in changes.enqueued))
+        if resting := {id_: e.expires_at for id_, e in entries.items() if e.queued_at is None}:
+            transaction.zadd(self._expiry, resting)
+        if changes.expired:
+            transaction.hdel(self._entries, *changes.expired)
+            transaction.zrem(self._expiry, *changes.expired)
+
+
+def may_evict(info: dict[str, Any]) -> bool:
+    # The volatile-* policies evict only keys with a time to live, and ours have none.
+    return bool(info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"))
+
+
+def _member(place: Place) -> bytes:
+    """Redis orders members of one score by their bytes, so the tie-break goes first."""
+    return tie_break(place.referral_id).to_bytes(TIE_BREAK_BYTES) + place.referral_id.encode()

@@ -1,0 +1,113 @@
+"""Where the monitor keeps things between batches, and the in-memory kind that replay uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+import msgspec
+from sortedcontainers import SortedSet
+
+from streams.monitoring.history.model_history import Chronicle
+from streams.monitoring.join.entry import Entry
+from streams.monitoring.state.state import State
+from streams.ordering import tie_break
+
+encode = msgspec.msgpack.Encoder().encode
+decode_state = msgspec.msgpack.Decoder(State).decode
+decode_chronicle = msgspec.msgpack.Decoder(Chronicle).decode
+decode_entry = msgspec.msgpack.Decoder(Entry).decode
+
+
+class Place(NamedTuple):
+    received_at: float
+    referral_id: str
+
+
+@dataclass
+class Changes:
+    """One batch's writes. An entry is either in the queue or counting down to its expiry."""
+
+    state: State
+    read_at_revision: str
+    entries: dict[str, Entry] = field(default_factory=dict)
+    dequeued: list[Place] = field(default_factory=list)
+    enqueued: list[Place] = field(default_factory=list)
+    expired: list[str] = field(default_factory=list)  # or erased
+    watches: dict[str, bytes] = field(default_factory=dict)
+    chronicles: dict[str, Chronicle] = field(default_factory=dict)
+
+    def chronicle(self, version: str, store: "Store") -> Chronicle:
+        """To be changed in place."""
+        if version not in self.chronicles:
+            self.chronicles[version] = store.chronicle(version)
+        return self.chronicles[version]
+
+
+class Store(Protocol):
+    def state(self) -> State: ...
+
+    def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]: ...
+
+    def queue(self, start: int, count: int) -> list[Place]:
+        """Places in the order of judging: by `received_at`, then by `tie_break`."""
+
+    def expiring(self, now: float, count: int) -> list[str]: ...
+
+    def watch(self, version: str) -> bytes | None: ...
+
+    def chronicle(self, version: str) -> Chronicle: ...
+
+    def commit(self, changes: Changes) -> bool:
+        """Write all of `changes`, or nothing if the state has moved since it was read."""
+
+
+class MemoryStore:
+    """Keeps bytes, as Redis does, so that a batch that is not committed leaves no trace."""
+
+    def __init__(self) -> None:
+        self._state = encode(State())
+        self._entries: dict[str, bytes] = {}
+        self._queue = SortedSet(key=lambda p: (p.received_at, tie_break(p.referral_id)))
+        self._expiry = SortedSet()
+        self._watches: dict[str, bytes] = {}
+        self._chronicles: dict[str, bytes] = {}
+
+    def state(self) -> State:
+        return decode_state(self._state)
+
+    def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]:
+        stored = map(self._entries.get, referral_ids)
+        return [decode_entry(entry) if entry else None for entry in stored]
+
+    def queue(self, start: int, count: int) -> list[Place]:
+        return list(self._queue.islice(start, start + count))
+
+    def expiring(self, now: float, count: int) -> list[str]:
+        due = self._expiry.irange(maximum=(now, ""))
+        return [referral_id for _, referral_id in islice(due, count)]
+
+    def watch(self, version: str) -> bytes | None:
+        return self._watches.get(version)
+
+    def chronicle(self, version: str) -> Chronicle:
+        stored = self._chronicles.get(version)
+        return decode_chronicle(stored) if stored else Chronicle()
+
+    def commit(self, changes: Changes) -> bool:
+        if self.state().revision != changes.read_at_revision:
+            return False
+        self._state = encode(changes.state)
+        self._watches |= changes.watches
+        self._chronicles |= {name: encode(each) for name, each in changes.chronicles.items()}
+        for place in changes.dequeued:
+            self._queue.remove(place)
+        self._queue.update(changes.enqueued)
+        for referral_id, entry in changes.entries.items():
+            self._entries[referral_id] = encode(entry)
+            file = self._expiry.add if entry.queued_at is None else self._expiry.discard
+            file((entry.expires_at, referral_id))
+        for referral_id in changes.expired:
+            if stored := self._entries.pop(referral_id, None):
+                self._expiry.discard((decode_entry(stored).expires_at, referral_id))
+        return True

@@ -1,0 +1,1 @@
+"""What every service runs on: Faust, retries, health, logs and metrics."""

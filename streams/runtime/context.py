@@ -1,0 +1,52 @@
+"""What every live service stands on: its topics, its publisher and its heartbeat."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NoReturn, TypeVar
+
+from streams.kafka.admin import Cluster
+from streams.kafka.clients import Broker, Publisher
+from streams.runtime.heartbeat import Heartbeat
+from streams.runtime.retry import outlast_outages
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+class Station:
+    def __init__(
+        self, role: str, broker: Broker, retention: timedelta, heartbeat: Heartbeat
+    ) -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # see `start_again`
+        self.role, self.broker, self.heartbeat = role, broker, heartbeat
+        self.topics, self.inputs = broker.topics, broker.topics.read_by(role)
+        self.cluster = self.outlast(Cluster, broker)
+        needed = self.inputs + self.topics.written_by(role)
+        self.topic_ids = self.outlast(self.cluster.provide, needed, retention)
+        self.publish = self.outlast(Publisher, broker).publish
+
+    def outlast(self, work: Callable[..., Result], *arguments: object) -> Result:
+        return outlast_outages(self.heartbeat, work, *arguments)
+
+    def perform(self, work: Callable[..., Result], *arguments: object) -> Result:
+        """Do `work`, which must be safe to repeat, unless the topics have changed under us."""
+
+        def on_known_topics() -> Result:
+            self.cluster.confirm(self.topic_ids)
+            return work(*arguments)
+
+        return self.outlast(on_known_topics)
+
+    def start_again(self, why: str) -> NoReturn:
+        """As the same process. Kafka's clients keep offsets and sequence numbers deep inside."""
+        log.warning("%s is starting again, because %s", self.role, why)
+        # Handlers do not survive this, so a request to stop is held until there are new ones.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        os.execv(sys.executable, sys.orig_argv)

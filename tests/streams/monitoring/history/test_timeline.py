@@ -1,0 +1,44 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streams.monitoring.drift.outcomes import Outcomes
+from streams.monitoring.history.timeline import Timeline
+
+RANKS = (0, 1, 2)
+
+
+def outcomes_of(count):
+    chance = np.random.default_rng(0)
+    rows = chance.dirichlet([0.5] * 3, count)
+    labels, numbers = chance.multinomial(1, rows).argmax(axis=1), np.arange(count)
+    return Outcomes(
+        rows, labels, numbers.astype(float), 0 * numbers, np.zeros((count, 0), np.int16)
+    )
+
+
+@given(st.lists(st.integers(1, 8999), max_size=8, unique=True))
+def test_batching_changes_no_bin(cuts):
+    outcomes, timeline, edges = outcomes_of(9000), Timeline(), [0, *sorted(cuts), 9000]
+    for start, end in pairwise(edges):
+        timeline = timeline.extended(outcomes[start:end], RANKS, {})
+    at_once = Timeline().extended(outcomes, RANKS, {})
+    np.testing.assert_allclose(timeline.bins.tolist(), at_once.bins.tolist())
+
+
+def test_a_long_history_is_small_and_still_adds_up():
+    outcomes = outcomes_of(300_000)
+    timeline = Timeline().extended(outcomes, RANKS, {})
+    assert len(timeline.snapshot()) < 60_000
+    assert timeline.share("right") == pytest.approx(1 - outcomes.wrong.mean())
+    assert timeline.share("under") == pytest.approx(outcomes.levels_under(RANKS).sum() / 300_000)
+    assert timeline.share("expected_under") == pytest.approx(timeline.share("under"), abs=0.003)
+    assert timeline.latest(500).share("right") == pytest.approx(1 - outcomes[-500:].wrong.mean())
+
+
+def test_what_is_unknown_has_no_share():
+    assert Timeline().share("right") is None
+    assert Timeline().extended(outcomes_of(30), None, {}).share("under") is None
