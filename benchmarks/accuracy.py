@@ -13,15 +13,15 @@ from benchmarks import data, report
 from benchmarks.commands import triagewatch, write_cases
 from benchmarks.peers import TfIdf, fp32_trunk
 from classifier.cases import Case, Note
-from classifier.examples import Examples
-from classifier.material import Material
-from classifier.metrics import Metrics, measure
-from classifier.recipe import Method, Recipe
-from classifier.serving import Classifier
-from classifier.splitting import Splitter, units_of
-from classifier.training import train
-from classifier.tuning import Tuner
-from classifier.workshop import torch_settings
+from classifier.evaluation.metrics import Metrics, measure
+from classifier.serving.classifier import Classifier
+from classifier.training.config import Method, Recipe
+from classifier.training.dataset import Material
+from classifier.training.examples import Examples
+from classifier.training.fine_tuning import Tuner
+from classifier.training.splitting import Splitter, units_of
+from classifier.training.train import train
+from classifier.training.trainer import torch_settings
 
 SEEDS = range(3)
 NEISS_TRAINING, NEISS_TEST = slice(0, 2000), slice(20_000, 22_000)

@@ -12,10 +12,10 @@ import polars as pl
 from benchmarks import changes, data, report
 from benchmarks.changes import Notes
 from benchmarks.peers import TfIdf
-from classifier.calibration import Calibration
-from classifier.recipe import Recipe
-from classifier.serving import Classifier
-from classifier.training import train
+from classifier.calibration.calibration import Calibration
+from classifier.serving.classifier import Classifier
+from classifier.training.config import Recipe
+from classifier.training.train import train
 from schemas import DriftEvent
 from streams.monitoring.join.label_wait import DAY
 from streams.monitoring.offline.log_monitor import judge_log

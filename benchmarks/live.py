@@ -16,7 +16,7 @@ from benchmarks import data, report
 from benchmarks.commands import run, triagewatch, write_cases
 from benchmarks.stage import Stage, message, servers, wait_until
 from classifier.cases import Case
-from classifier.folder import read_manifest
+from classifier.model_folder import read_manifest
 from streams.kafka.clients import Publisher, poll
 from streams.registry.registry import Registry
 

@@ -17,9 +17,9 @@ from sklearn.preprocessing import StandardScaler
 from transformers import BertForSequenceClassification, BertModel, BertTokenizer, logging
 
 from classifier.cases import Case
-from classifier.engine import onnxruntime  # with its telemetry off
-from classifier.material import Material
-from classifier.trunk import TrunkCache
+from classifier.serving.onnx_runtime import onnxruntime  # with its telemetry off
+from classifier.training.activation_cache import TrunkCache
+from classifier.training.dataset import Material
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()

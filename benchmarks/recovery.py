@@ -17,8 +17,8 @@ from benchmarks import changes, data, report
 from benchmarks.changes import Notes
 from benchmarks.commands import triagewatch, write_cases
 from classifier.cases import Case
-from classifier.recipe import MIN_CASES
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
+from classifier.training.config import MIN_CASES
 from detectors import CDDM, Status
 
 PAST, BEFORE, AFTER, PERIOD, SEEDS, DEPTH = 2000, 1000, 5000, 2000, range(3), 4

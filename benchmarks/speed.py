@@ -15,7 +15,7 @@ from benchmarks import data, report
 from benchmarks.commands import triagewatch, write_cases
 from benchmarks.peers import OnnxInt8, PaperCode
 from classifier.cases import Case
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
 
 CORES = os.sched_getaffinity(0)
 PEER_BATCHES = {"short": (8, 32), "long": (1, 4)}  # it gets the better of these

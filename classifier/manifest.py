@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from classifier.calibration import Calibration
-from classifier.correction import Correction
+from classifier.calibration.calibration import Calibration
+from classifier.calibration.correction import Correction
+from classifier.evaluation.metrics import Metrics
+from classifier.evaluation.operating_point import OperatingPoint
 from classifier.features import Feature
-from classifier.metrics import Metrics
-from classifier.operating_point import OperatingPoint
-from classifier.recipe import Method
+from classifier.training.config import Method
 from schemas import Scale
 
 FORMAT_VERSION = 1

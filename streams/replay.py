@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from classifier.cases import Progress
-from classifier.folder import verify
+from classifier.model_folder import verify
 from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
 from streams.inference.predictor import Triage
 from streams.inference.rules import InferenceRules

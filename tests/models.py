@@ -3,7 +3,7 @@
 import pytest
 
 from classifier.cases import Case, Note
-from classifier.recipe import Recipe
+from classifier.training.config import Recipe
 from triagewatch.synthetic import URGENCY, generate_referrals, usual_policy
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -19,7 +19,7 @@ def synthetic_cases(count, seed, policy=usual_policy):
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     """Three layers of MiniLM, trained on the text of 1,200 referrals under the usual policy."""
-    from classifier.training import train
+    from classifier.training.train import train
 
     folder = tmp_path_factory.mktemp("shared") / "model"
     recipe = Recipe(ENCODER, depth=3, urgency=tuple(URGENCY), threads=1)

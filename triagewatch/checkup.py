@@ -11,7 +11,7 @@ from kafka.errors import KafkaError
 from redis import RedisError, ResponseError
 
 from classifier.cases import Note
-from classifier.folder import verify
+from classifier.model_folder import verify
 from schemas import InputError
 from streams.kafka.admin import Cluster
 from streams.monitoring.state.redis_store import may_evict
@@ -118,7 +118,7 @@ def _model(settings: Settings) -> Iterator[Finding]:
         fix = "`triagewatch models add DIR` or `models approve`, unless you watch your own model"
         yield Finding("Model", "warning", "none is live, so referrals need manual triage", fix)
         return
-    from classifier.serving import Classifier
+    from classifier.serving.classifier import Classifier
 
     try:
         verify(registry.folder(live))

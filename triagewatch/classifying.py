@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classifier.cases import Case, Note, Progress
-from classifier.folder import read_manifest
 from classifier.manifest import Manifest
-from classifier.recipe import Recipe
-from classifier.serving import Classifier
+from classifier.model_folder import read_manifest
+from classifier.serving.classifier import Classifier
+from classifier.training.config import Recipe
 from schemas import InputError
 from triagewatch.columns import Columns
 from triagewatch.notes import added_columns, cases_in, notes_in
@@ -63,7 +63,7 @@ class FileJob:
     def train(self, out: Path, recipe: Recipe, group: str | None) -> Manifest:
         cases = self.training_cases(recipe, group)
 
-        from classifier.training import train  # loads torch, so a bad file is reported first
+        from classifier.training.train import train  # loads torch, so a bad file is reported first
 
         manifest = train(cases, out, recipe, self.progress)
         self.mishaps.unreadable = manifest.training.unreadable_cases

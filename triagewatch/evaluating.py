@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.evaluation import Comparison, compare, intervals_of
-from classifier.metrics import Metrics, measure
-from classifier.overlap import digests_of
-from classifier.serving import Classifier
+from classifier.evaluation.metrics import Metrics, measure
+from classifier.evaluation.significance import Comparison, compare, intervals_of
+from classifier.serving.classifier import Classifier
+from classifier.training.leakage import digests_of
 from schemas import InputError, Scale
 from schemas.groups import group_of
 from streams.monitoring.history.tally import Tally

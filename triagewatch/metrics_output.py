@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from classifier.evaluation import Comparison, interval, intervals_of
+from classifier.evaluation.metrics import Metrics
+from classifier.evaluation.significance import Comparison, interval, intervals_of
 from classifier.manifest import Manifest
-from classifier.metrics import Metrics
 from schemas import Scale
 from triagewatch.classifying import Mishaps
 from triagewatch.output import percent, print_table, remarks, results

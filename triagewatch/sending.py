@@ -8,7 +8,7 @@ from pathlib import Path
 from xxhash import xxh64_hexdigest
 
 from classifier.cases import Progress
-from classifier.folder import read_manifest
+from classifier.model_folder import read_manifest
 from schemas import InputError, Label, Message, Prediction, Referral
 from streams.kafka.timestamps import Stamper
 from streams.kafka.topics import Outgoing, Topics

@@ -9,8 +9,8 @@ import polars as pl
 from rich.bar import Bar
 
 from classifier.cases import Case, Note
-from classifier.recipe import Recipe
-from classifier.training import train
+from classifier.training.config import Recipe
+from classifier.training.train import train
 from schemas import InputError, ModelEvent
 from streams.monitoring.rules import MonitorRules
 from streams.replay import Replay

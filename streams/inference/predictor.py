@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from classifier.cases import Note
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
 from schemas import DeadLetter, InputError, Label, Prediction, Referral, time_at
 from schemas.ehr import read_record
 from streams.inference.rules import InferenceRules

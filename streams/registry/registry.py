@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from classifier.folder import model_files, verify
+from classifier.model_folder import model_files, verify
 from schemas import InputError
 from schemas.events import NO_MODEL, GateEvidence, Origin
 from streams.registry.audit_log import AUDIT_LOG, Ledger, read_ledger, whole_lines

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from classifier.calibration.recalibration import recalibrate
 from classifier.cases import Case, Progress
-from classifier.overlap import digests_of, seen_by
-from classifier.recalibration import recalibrate
-from classifier.recipe import Recipe
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
+from classifier.training.config import Recipe
+from classifier.training.leakage import digests_of, seen_by
 from schemas import InputError, Scale, time_at
 from schemas.events import Origin
 from schemas.scale import fold
@@ -118,7 +118,7 @@ class _Attempt:
         if self._parent and self._job.step == "recalibrate":
             recalibrate(cases, self._parent, folder, rules.threads)
             return
-        from classifier.training import train  # recalibrating needs no torch
+        from classifier.training.train import train  # recalibrating needs no torch
 
         # The site's order is needed only to place a new class, and may be about another model.
         classes = self._live.manifest.scale.classes if self._live else ()

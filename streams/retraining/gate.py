@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from classifier.cases import Case
-from classifier.metrics import log_losses, measure
-from classifier.serving import Classifier
+from classifier.evaluation.metrics import log_losses, measure
+from classifier.serving.classifier import Classifier
 from schemas import Scale
 from schemas.events import GateEvidence, Scores
 from streams.retraining.schedule import MIN_GATE_CASES

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
-from classifier.recipe import DEFAULT_ENCODER
+from classifier.training.config import DEFAULT_ENCODER
 from schemas.ehr import EhrMapping
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import closing, suppress
 
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
 from schemas import InputError
 from streams.registry.registry import Registry
 from streams.retraining.archive import Archive

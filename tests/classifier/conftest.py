@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
 from tests.models import ENCODER
 
 
@@ -19,7 +19,7 @@ def copy(model_folder, tmp_path):
 
 @pytest.fixture(scope="session")
 def encoder():
-    from classifier.pretrained import load_encoder
+    from classifier.network.pretrained import load_encoder
 
     return load_encoder(ENCODER, depth=3)
 

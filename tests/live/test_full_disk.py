@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from classifier.recalibration import recalibrate
+from classifier.calibration.recalibration import recalibrate
 from tests.live.traffic import Traffic
 from tests.models import synthetic_cases
 from triagewatch.synthetic import revised_policy

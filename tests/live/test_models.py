@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import redis
 
+from classifier.calibration.recalibration import recalibrate
 from classifier.cases import Note
-from classifier.recalibration import recalibrate
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
 from tests.models import synthetic_cases
 from triagewatch.synthetic import generate_referrals, revised_policy
 

@@ -17,8 +17,8 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from classifier.cases import Note
-from classifier.recipe import Method, Recipe
-from classifier.serving import Classifier
+from classifier.serving.classifier import Classifier
+from classifier.training.config import Method, Recipe
 from schemas import Label, Referral
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.redis_connection import RedisLink
@@ -77,7 +77,7 @@ def go_on(store):
 
 
 def write_home(home, scratch):
-    from classifier.training import train
+    from classifier.training.train import train
 
     past = synthetic_cases(3000, seed=1)
     recipe = Recipe(str(tiny_encoder(past, scratch)), features=("age",), depth=1, urgency=URGENCY)

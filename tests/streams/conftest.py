@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from classifier.folder import read_manifest, seal
+from classifier.model_folder import read_manifest, seal
 
 
 @pytest.fixture

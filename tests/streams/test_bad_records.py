@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classifier.recipe import Recipe
+from classifier.training.config import Recipe
 from schemas import DriftEvent, Prediction
 from streams.inference.predictor import Triage
 from streams.inference.rules import InferenceRules
@@ -152,7 +152,7 @@ def registry(model_folder, tmp_path_factory):
 @pytest.fixture(scope="module", params=["text", "features"])
 def triage(request, registry, tmp_path_factory):
     if request.param == "features":
-        from classifier.training import train
+        from classifier.training.train import train
 
         folder = tmp_path_factory.mktemp("features") / "model"
         recipe = Recipe(ENCODER, depth=1, features=("age", "sex"), threads=1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from classifier.folder import read_manifest
+from classifier.model_folder import read_manifest
 from tests.models import ENCODER, synthetic_cases
 
 LEVELS = {"urgent": "1", "soon": "2", "routine": "3"}

@@ -23,8 +23,8 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Measure a model against a file's labels."""
-    from classifier.overlap import seen_by
-    from classifier.serving import Classifier
+    from classifier.serving.classifier import Classifier
+    from classifier.training.leakage import seen_by
     from schemas import Scale
     from triagewatch.classifying import FileJob
     from triagewatch.columns import Columns

@@ -63,7 +63,7 @@ def list_models(as_json: options.Json = False) -> None:
 @models.command()
 def show(version: Version, as_json: options.Json = False) -> None:
     """Show a model, the gate's evidence and its part of the audit log."""
-    from classifier.folder import read_manifest
+    from classifier.model_folder import read_manifest
     from streams.retraining.candidate_scores import Records
 
     registry = _registry()

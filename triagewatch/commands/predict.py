@@ -17,7 +17,7 @@ def predict(
     threads: options.Threads = None,
 ) -> None:
     """Write a file's rows as CSV, with each one's predicted class and probabilities."""
-    from classifier.serving import Classifier
+    from classifier.serving.classifier import Classifier
     from triagewatch.classifying import FileJob
     from triagewatch.columns import Columns
     from triagewatch.metrics_output import remark_on_rows

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-from classifier.recipe import Method, Network, Optimiser
+from classifier.training.config import Method, Network, Optimiser
 from triagewatch.commands import options
 from triagewatch.commands import training_options as shared
 from triagewatch.output import print_table
 from triagewatch.progress import progress_bars
 
 if TYPE_CHECKING:
-    from classifier.sweep import Summary
+    from classifier.training.sweep import Summary
 
 Levels = Annotated[str, Option(metavar="A,B", rich_help_panel=shared.PAPER)]
 
@@ -56,7 +56,7 @@ def sweep(
         for n, o, r, d in grid
     ]
 
-    from classifier import sweep as sweeping
+    from classifier.training import sweep as sweeping
     from triagewatch.classifying import FileJob
     from triagewatch.columns import Columns
     from triagewatch.settings import load_settings

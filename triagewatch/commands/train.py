@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from classifier.recipe import Method, Network, Optimiser
+from classifier.training.config import Method, Network, Optimiser
 from triagewatch.commands import options
 from triagewatch.commands import training_options as shared
 from triagewatch.commands.training_options import PAPER, above_0_below_1

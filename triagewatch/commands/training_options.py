@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from classifier.recipe import DEFAULT_ENCODER, Recipe
+from classifier.training.config import DEFAULT_ENCODER, Recipe
 from triagewatch.commands.options import comma_list
 
 PAPER = "The paper's method"

@@ -34,7 +34,7 @@ def write_evidence(
     out: Path, job: "FileJob", model: Manifest, scale: Scale, found: "Evaluation", other: str | None
 ) -> None:
     """`other` is the column that the model was compared with."""
-    from classifier.evaluation import interval  # scipy.stats is slow to import
+    from classifier.evaluation.significance import interval  # scipy.stats is slow to import
 
     facts = {
         "model": model,

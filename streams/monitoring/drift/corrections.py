@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.correction import TRUST_AFTER_A_CHANGE, Correction
+from classifier.calibration.correction import TRUST_AFTER_A_CHANGE, Correction
 from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
 
 # A correction is refitted after this many outcomes, each time without the latest, so that

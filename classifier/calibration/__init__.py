@@ -1,0 +1,1 @@
+"""Making probabilities come true as often as they claim."""

@@ -1,0 +1,46 @@
+"""The cheap fix: the same network, with its probabilities bent to fit new labels."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from classifier.calibration.correction import TRUST_AFTER_A_CHANGE, Correction
+from classifier.cases import Case
+from classifier.evaluation.metrics import measure
+from classifier.evaluation.operating_point import OperatingPoint
+from classifier.manifest import Manifest
+from classifier.model_folder import drafting, model_files, seal
+from classifier.serving.classifier import Classifier
+from schemas import InputError
+
+
+def recalibrate(
+    cases: Sequence[Case], parent: Path, out: Path, threads: int | None = None
+) -> Manifest:
+    """Cases whose label the parent lacks are left out: a new class takes fine-tuning."""
+    model = Classifier.load(parent, threads)
+    before = model.manifest
+    scale, rule = before.scale, before.operating_point
+    model.manifest = before.model_copy(update={"correction": None})  # it is replaced, not stacked
+    cases = [case for case in cases if scale.index_of(case.label) is not None]
+    rows = model.predict([case.note for case in cases]).probabilities
+    answered = ~np.isnan(rows[:, 0])
+    rows, labels = rows[answered], np.array([scale.index_of(c.label) for c in cases], int)[answered]
+    if not len(rows):
+        raise InputError("no case has one of the model's labels")
+    correction = Correction.fit(rows, labels, TRUST_AFTER_A_CHANGE)
+    rows = correction.apply(rows)
+    changes = {
+        "parent": before.version,
+        "correction": correction,
+        "calibration_cases": len(rows),
+        "operating_point": rule and OperatingPoint.fit(rows, labels, scale, rule.max_under_triage),
+        "metrics": measure(rows, labels, scale),
+        "measured_on": "calibration",
+    }
+    with drafting(out) as draft:
+        for file in model_files(parent):
+            shutil.copyfile(file, draft / file.name)
+        return seal(draft, before.model_copy(update=changes))

@@ -1,0 +1,1 @@
+"""Predicting with a trained model, in ONNX Runtime and without torch."""

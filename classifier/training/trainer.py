@@ -1,0 +1,102 @@
+"""Fits any number of models to the same material, running its frozen layers only once."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from tempfile import SpooledTemporaryFile
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from classifier.calibration.calibration import Calibration
+from classifier.cases import Progress
+from classifier.network.bag_of_words import fit_words
+from classifier.network.encoder import Weights
+from classifier.serving.onnx_graph import model_graph, trunk_graph
+from classifier.serving.onnx_runtime import Engine, thread_count
+from classifier.training.activation_cache import TrunkCache, cache_trunk
+from classifier.training.config import Method
+from classifier.training.dataset import Material
+from classifier.training.examples import Examples
+from classifier.training.fine_tuning import Checkpoint, Tuner, frozen_layers
+from classifier.training.splitting import Split
+
+# About 2,500 short notes under bert-base. More spill into a file that has no name.
+CACHE_MEMORY_BYTES = 128 * 2**20
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model, with the probabilities that it gives as served."""
+
+    weights: Weights
+    graph: bytes
+    calibration: Calibration
+    epochs: int
+    on_calibration: NDArray[np.float64]
+    on_test: NDArray[np.float64]
+
+
+class Workshop(ExitStack):
+    def __init__(self, material: Material, progress: Progress) -> None:
+        super().__init__()
+        self._material, self._progress = material, progress
+        self._caches: dict[int, TrunkCache] = {}
+
+    def tune(self, split: Split, method: Method, seed: int) -> Checkpoint:
+        encoder = self._material.encoder
+        cache = self._cache(frozen_layers(encoder, method))
+        with torch_settings(seed, self._material.recipe.threads):
+            return Tuner(encoder, cache, self._examples(split), method).fine_tune(self._progress)
+
+    def fit(self, split: Split) -> Fitted:
+        material, recipe = self._material, self._material.recipe
+        best = self.tune(split, recipe.method, recipe.seed)
+        self._progress("Calibrating", 0, None)
+        weights = {**material.encoder.without_head().weights, **best.weights}
+        if not recipe.method.network:
+            with torch_settings(recipe.seed, recipe.threads):
+                examples, start = self._examples(split), material.encoder.weights
+                weights |= fit_words(examples, best.calibration_scores, start)
+        graph = model_graph(weights, material.encoder.architecture)
+        # The graph that will serve gives the scores, so calibration covers its rounding too.
+        scores = self._served_scores(graph, split.calibration + split.test)
+        calibrating = len(split.calibration)
+        calibration = Calibration.fit(scores[:calibrating], material.labels[split.calibration])
+        on_calibration, on_test = np.split(calibration.apply(scores), [calibrating])
+        self._progress("Calibrating", 1, 1)
+        return Fitted(weights, graph, calibration, best.epoch, on_calibration, on_test)
+
+    def _examples(self, split: Split) -> Examples:
+        material = self._material
+        features, labels = torch.tensor(material.rows), torch.tensor(material.labels)
+        return Examples(material.readings, features, labels, len(material.scale.classes), split)
+
+    def _cache(self, layers: int) -> TrunkCache:
+        if layers not in self._caches:
+            material, encoder = self._material, self._material.encoder
+            graph = trunk_graph(encoder.weights, encoder.architecture, layers)
+            trunk = Engine(graph, material.recipe.threads)
+            store = self.enter_context(SpooledTemporaryFile(CACHE_MEMORY_BYTES))  # noqa: SIM115
+            self._caches[layers] = cache_trunk(trunk, material.readings, store, self._progress)
+        return self._caches[layers]
+
+    def _served_scores(self, graph: bytes, cases: list[int]) -> NDArray[np.float32]:
+        engine = Engine(graph, self._material.recipe.threads)
+        readings = [self._material.readings[case] for case in cases]
+        scored = engine.run_in_batches(readings, self._material.rows[cases])
+        return np.concatenate([scores for _, scores in scored])
+
+
+@contextmanager
+def torch_settings(seed: int, threads: int | None) -> Iterator[None]:
+    """Set torch's seed and threads, which belong to the whole process, and then put them back."""
+    threads_before = torch.get_num_threads()
+    torch.set_num_threads(thread_count(threads))
+    try:
+        with torch.random.fork_rng(devices=[0] if torch.cuda.is_available() else []):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads_before)
