@@ -18,11 +18,11 @@ from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
 from tests.servers.ports import free_port
 from tests.servers.programs import chromium
-from triagewatch.columns import Columns
 from triagewatch.console.pages import VIEWS
-from triagewatch.forecasts import ForecastColumns, forecasts_in
-from triagewatch.prediction_log import read_log
-from triagewatch.tables import read_table
+from triagewatch.files.columns import Columns
+from triagewatch.files.prediction_log import read_log
+from triagewatch.files.probability_columns import ForecastColumns, forecasts_in
+from triagewatch.files.tables import read_table
 
 OUTCOMES, VERSIONS = 1_000_000, 10
 

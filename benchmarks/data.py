@@ -5,9 +5,9 @@ from collections import Counter
 from pathlib import Path
 
 from classifier.cases import Case
-from triagewatch.columns import Columns
-from triagewatch.notes import cases_in
-from triagewatch.tables import read_table
+from triagewatch.files.columns import Columns
+from triagewatch.files.notes import cases_in
+from triagewatch.files.tables import read_table
 
 BERT = "google-bert/bert-base-cased"  # has Bio_ClinicalBERT's architecture
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

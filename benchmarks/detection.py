@@ -20,10 +20,10 @@ from schemas import DriftEvent
 from streams.monitoring.join.label_wait import DAY
 from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
-from triagewatch.columns import Columns
-from triagewatch.forecasts import ForecastColumns, forecasts_in
-from triagewatch.prediction_log import read_log
-from triagewatch.tables import read_table
+from triagewatch.files.columns import Columns
+from triagewatch.files.prediction_log import read_log
+from triagewatch.files.probability_columns import ForecastColumns, forecasts_in
+from triagewatch.files.tables import read_table
 
 TRAINING, CALIBRATION = 4000, 1000
 BEFORE, AFTER, RUNS = 2000, 3000, 48

@@ -4,7 +4,7 @@ import pytest
 
 from classifier.cases import Case, Note
 from classifier.training.config import Recipe
-from triagewatch.synthetic import URGENCY, generate_referrals, usual_policy
+from triagewatch.demo.synthetic import URGENCY, generate_referrals, usual_policy
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 

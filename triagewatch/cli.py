@@ -6,26 +6,26 @@ from typing import Annotated
 
 import typer
 
-from triagewatch.commands.alert import send_test_alert
-from triagewatch.commands.console import console
-from triagewatch.commands.dead_letters import dead_letters
+from triagewatch.commands.classifier.evaluate import evaluate
+from triagewatch.commands.classifier.predict import predict
+from triagewatch.commands.classifier.sweep import sweep
+from triagewatch.commands.classifier.train import train
 from triagewatch.commands.demo import demo
-from triagewatch.commands.doctor import doctor
-from triagewatch.commands.erase import erase
-from triagewatch.commands.evaluate import evaluate
-from triagewatch.commands.health import health
-from triagewatch.commands.listen import listen
-from triagewatch.commands.models import models
-from triagewatch.commands.monitor import monitor
-from triagewatch.commands.predict import predict
-from triagewatch.commands.replay import replay
-from triagewatch.commands.run import run
-from triagewatch.commands.schema import schema
-from triagewatch.commands.send import send
-from triagewatch.commands.status import status
-from triagewatch.commands.sweep import sweep
-from triagewatch.commands.train import train
-from triagewatch.output import remarks
+from triagewatch.commands.ehr.dead_letters import dead_letters
+from triagewatch.commands.ehr.erase import erase
+from triagewatch.commands.ehr.listen import listen
+from triagewatch.commands.ehr.schema import schema
+from triagewatch.commands.ehr.send import send
+from triagewatch.commands.monitoring.alert import send_test_alert
+from triagewatch.commands.monitoring.console import console
+from triagewatch.commands.monitoring.monitor import monitor
+from triagewatch.commands.monitoring.replay import replay
+from triagewatch.commands.monitoring.status import status
+from triagewatch.commands.operations.doctor import doctor
+from triagewatch.commands.operations.health import health
+from triagewatch.commands.operations.models import models
+from triagewatch.commands.operations.run import run
+from triagewatch.output.terminal import remarks
 
 BAD_INPUT, OTHER_FAULT = 2, 1
 # At Python's 700, looking for cycles is a sixth of the time that imports and batches take.
@@ -96,7 +96,7 @@ def _report(error: Exception) -> int:
         remarks.print(f"error: {error}")
         return BAD_INPUT
 
-    from triagewatch.faults import explain_fault  # imports Kafka's and Redis's clients
+    from triagewatch.output.errors import explain_fault  # imports Kafka's and Redis's clients
 
     remarks.print(f"error: {explain_fault(error)}")
     return OTHER_FAULT

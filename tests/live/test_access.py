@@ -23,8 +23,8 @@ from tests.servers.certificates import CLIENT_NAME, Certificates
 from tests.servers.ports import LOOPBACK
 from tests.servers.secured_kafka import Right, SecuredKafka
 from tests.servers.secured_redis import SecuredRedis
+from triagewatch.demo.synthetic import generate_referrals, usual_policy
 from triagewatch.settings import Settings
-from triagewatch.synthetic import generate_referrals, usual_policy
 
 # The punctuation would break a URL, or SCRAM's own messages, if it were put there unescaped.
 KAFKA_PASSWORD = "okapi,kafka=@:/#%41"

@@ -8,7 +8,7 @@ from tests.browser import assert_fits_a_phone
 from tests.live.site import COMMAND
 from tests.servers.ports import free_port
 from triagewatch.console.pages import VIEWS
-from triagewatch.synthetic import generate_referrals, revised_policy, usual_policy
+from triagewatch.demo.synthetic import generate_referrals, revised_policy, usual_policy
 
 MARKUP = '<img src="x" onerror="alert(1)">'
 

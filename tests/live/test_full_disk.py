@@ -9,7 +9,7 @@ import pytest
 from classifier.calibration.recalibration import recalibrate
 from tests.live.traffic import Traffic
 from tests.models import synthetic_cases
-from triagewatch.synthetic import revised_policy
+from triagewatch.demo.synthetic import revised_policy
 
 ROOM_FOR_MODELS = 4  # two in the registry leave too little for training
 PAGE_BYTES = 4096

@@ -1,7 +1,7 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from triagewatch.synthetic import generate_referrals, revised_policy, usual_policy
+from triagewatch.demo.synthetic import generate_referrals, revised_policy, usual_policy
 
 FIRST_DAY = datetime(2025, 3, 3, tzinfo=UTC)
 BEFORE, DURING, AFTER = 200, 300, 150

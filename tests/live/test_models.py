@@ -9,7 +9,7 @@ from classifier.calibration.recalibration import recalibrate
 from classifier.cases import Note
 from classifier.serving.classifier import Classifier
 from tests.models import synthetic_cases
-from triagewatch.synthetic import generate_referrals, revised_policy
+from triagewatch.demo.synthetic import generate_referrals, revised_policy
 
 
 def send_cases(site, referrals):

@@ -8,7 +8,7 @@ from schemas.limits import MAX_TEXT_LENGTH
 from streams.kafka.topics import ROLES
 from tests.live.site import Site
 from tests.servers.ports import free_port
-from triagewatch.synthetic import generate_referrals, revised_policy, usual_policy
+from triagewatch.demo.synthetic import generate_referrals, revised_policy, usual_policy
 
 MARKER = "quaggamarker"  # in no vocabulary
 OUR_TOPICS = ("drift", "drift-signals", "models", "dead-letters", "predictions")

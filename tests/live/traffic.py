@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
 
-from triagewatch.synthetic import generate_referrals, usual_policy
+from triagewatch.demo.synthetic import generate_referrals, usual_policy
 
 OTHER_MODEL = "theirs"  # its drift starts no retraining
 

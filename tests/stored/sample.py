@@ -32,7 +32,7 @@ from streams.retraining.rules import RetrainingRules
 from tests.models import synthetic_cases
 from tests.servers import RedisServer
 from tests.streams.monitoring.rig import START, TOPICS, Rig
-from triagewatch.synthetic import URGENCY, revised_policy
+from triagewatch.demo.synthetic import URGENCY, revised_policy
 
 NOTE = Note("chest pain for 2 days", {"age": 70})
 STEADY = "aaaaaaaaab" * 15

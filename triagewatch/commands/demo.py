@@ -20,7 +20,7 @@ def demo(
 ) -> None:
     """Tell the whole story with no servers: train, stream, drift, alarm, retrain, recover."""
     from triagewatch.console.server import serve_console
-    from triagewatch.story import Story
+    from triagewatch.demo.demo import Story
 
     with TemporaryDirectory() as scratch:
         story = Story(out or Path(scratch), Path(scratch) / "home", seed, decide_by_hand=console)

@@ -9,10 +9,10 @@ from werkzeug.exceptions import HTTPException
 
 from schemas import InputError
 from streams.registry.registry import Registry
-from triagewatch.console.door import Door
+from triagewatch.console.auth import Door
 from triagewatch.console.pages import CONTENT_POLICY, VIEWS, render, render_view
-from triagewatch.console.picture import Picture
-from triagewatch.faults import explain_fault
+from triagewatch.console.snapshot import Picture
+from triagewatch.output.errors import explain_fault
 
 MAX_NAME_LENGTH, MAX_REASON_LENGTH = 200, 2000
 MAX_REQUEST_BYTES = 100_000

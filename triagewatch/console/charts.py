@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from streams.monitoring.history.tally import Tally
-from triagewatch.console.course import Course
+from triagewatch.console.chart_series import Course
 
 INK, FAINT, RULE, ACTUAL, ALARM, MODEL = (
     "#3d4752",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from schemas import Scale
 from streams.monitoring.drift.subgroups import BLIND
 from streams.monitoring.history.tally import Sums
-from triagewatch.console.picture import Incident
+from triagewatch.console.snapshot import Incident
 
 MAX_CLASSES_SHOWN = 12
 MAX_GROUPS_SHOWN = 15

@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streams.monitoring.join.label_wait import DELAY_BANDS
 from triagewatch.console import charts, comparisons, wording
-from triagewatch.console.course import LATEST_OUTCOMES, Course
-from triagewatch.console.picture import Picture
+from triagewatch.console.chart_series import LATEST_OUTCOMES, Course
+from triagewatch.console.snapshot import Picture
 from triagewatch.console.verdict import tasks_in, verdict_on
 
 VIEWS = {

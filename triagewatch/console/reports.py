@@ -8,14 +8,14 @@ from schemas import Scale
 from streams.monitoring.state.store import Store
 from streams.registry.registry import Registry
 from triagewatch.console.pages import render, render_report
-from triagewatch.console.picture import Picture
-from triagewatch.output import remarks
-from triagewatch.tables.sources import name_of
-from triagewatch.tables.writing import open_output
+from triagewatch.console.snapshot import Picture
+from triagewatch.files.opening import name_of
+from triagewatch.files.tables.writing import open_output
+from triagewatch.output.terminal import remarks
 
 if TYPE_CHECKING:
-    from triagewatch.classifying import FileJob
-    from triagewatch.evaluating import Evaluation
+    from triagewatch.workflows.evaluate import Evaluation
+    from triagewatch.workflows.train_and_predict import FileJob
 
 
 def picture_of_file(source: str, store: Store, registry: Registry | None = None) -> Picture:

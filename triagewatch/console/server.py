@@ -9,7 +9,7 @@ from waitress.server import create_server
 
 from schemas import InputError
 from triagewatch.console.app import MAX_REQUEST_BYTES, Site, console_app
-from triagewatch.output import remarks
+from triagewatch.output.terminal import remarks
 
 
 def serve_console(site: Site, host: str, port: int, secret: str | None, in_browser: bool) -> None:

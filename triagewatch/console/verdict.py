@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from streams.monitoring.join.label_wait import DAY, HOUR
 from streams.runtime.heartbeat import STALE_AFTER_SECONDS
-from triagewatch.console.picture import Incident, Picture
+from triagewatch.console.snapshot import Incident, Picture
 from triagewatch.console.wording import duration, plural
 
 # A wholesale change shows in tens of outcomes, and most others within a few hundred.

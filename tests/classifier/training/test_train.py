@@ -13,7 +13,7 @@ from classifier.training.splitting import Splitter, units_of
 from classifier.training.train import train
 from schemas import InputError
 from tests.models import ENCODER, synthetic_cases
-from triagewatch.synthetic import revised_policy, usual_policy
+from triagewatch.demo.synthetic import revised_policy, usual_policy
 
 CASES, UNSEEN = synthetic_cases(300, seed=3), synthetic_cases(300, seed=4)
 ONE_LEVEL_UP = {"routine": "soon", "soon": "urgent", "urgent": "urgent"}

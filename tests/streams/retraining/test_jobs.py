@@ -16,7 +16,7 @@ from streams.retraining.rules import RetrainingRules
 from streams.retraining.shadowing import score_candidates
 from tests.models import ENCODER
 from tests.streams.monitoring.rig import Rig
-from triagewatch.synthetic import URGENCY, generate_referrals, revised_policy
+from triagewatch.demo.synthetic import URGENCY, generate_referrals, revised_policy
 
 TOPICS = Topics.under("test")
 REFERRALS = generate_referrals(400, seed=21)

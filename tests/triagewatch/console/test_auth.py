@@ -1,0 +1,85 @@
+import re
+
+import pytest
+
+from streams.registry.registry import Registry
+from triagewatch.console.app import console_app
+from triagewatch.console.pages import VIEWS
+from triagewatch.console.snapshot import Picture
+
+SECRET = "a secret of some length"
+PROXY = {"Authorization": f"Bearer {SECRET}", "X-Forwarded-User": "the lead"}
+
+
+class RegistryAlone:
+    def __init__(self, registry):
+        self.registry = registry
+
+    def picture(self):
+        picture = Picture(0)
+        picture.read_registry(self.registry)
+        return picture
+
+    def follow_decision(self):
+        pass
+
+
+@pytest.fixture
+def registry(tmp_path, model_folder):
+    registry = Registry(tmp_path)
+    registry.add(model_folder, "someone")
+    return registry
+
+
+@pytest.fixture
+def client(registry):
+    return console_app(RegistryAlone(registry), SECRET).test_client()
+
+
+def suspension(client, headers=None):
+    page = client.get("/models", headers=headers).text
+    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w*)"', page))
+    return hidden | {"action": "suspend", "by": "a typed name", "reason": "unsafe"}
+
+
+def test_nothing_is_shown_or_done_without_the_secret(client, registry):
+    form = suspension(client, PROXY)
+    for address in ("/", "/?token=", "/?token=é", "/incident-1", *(f"/{view}" for view in VIEWS)):
+        response = client.get(address, headers=PROXY | {"Authorization": "Bearer wrong"})
+        assert (response.status_code, registry.ledger().live in response.text) == (401, False)
+    assert client.post(f"/models?token={SECRET}", data=form).status_code == 401
+    assert registry.ledger().live
+
+
+@pytest.mark.parametrize(
+    ("change", "headers", "status"),
+    [
+        ({"form_token": ""}, {}, 403),
+        ({}, {"Sec-Fetch-Site": "cross-site"}, 403),
+        ({}, {"Sec-Fetch-Site": "same-site"}, 403),
+        ({"reason": " "}, {}, 409),
+        ({"by": ""}, {}, 409),
+        ({"steps_seen": "1"}, {}, 409),
+        ({"action": "rollback"}, {}, 409),
+        ({"reason": "x" * 200_000}, {}, 413),
+    ],
+)
+def test_a_forged_stale_or_unsigned_decision_changes_nothing(
+    client, registry, change, headers, status
+):
+    client.get("/", query_string={"token": SECRET})
+    form = suspension(client)
+    assert client.post("/models", data=form | change, headers=headers).status_code == status
+    assert registry.ledger().live
+    assert client.post("/models", data=form, headers={"X-Forwarded-User": "x"}).status_code == 303
+    assert (registry.ledger().live, registry.ledger().steps[-1].by) == (None, "a typed name")
+
+
+def test_behind_a_proxy_the_signed_in_name_goes_in_the_audit_log(client, registry):
+    form = suspension(client, PROXY)
+    assert (
+        client.post("/models", data=form, headers=PROXY | {"X-Forwarded-User": "x"}).status_code
+        == 403
+    )
+    assert client.post("/models", data=form, headers=PROXY).location == "models?decided"
+    assert registry.ledger().steps[-1].by == "the lead"

@@ -1,0 +1,1 @@
+"""Commands that make, use and measure a model."""

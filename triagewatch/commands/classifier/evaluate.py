@@ -1,0 +1,70 @@
+import json
+from typing import Annotated
+
+from typer import Option
+
+from triagewatch.commands import options
+from triagewatch.output.progress import progress_bars
+from triagewatch.output.terminal import remarks
+
+
+def evaluate(
+    file: options.File,
+    model: options.ModelFolder,
+    text: options.TextColumns = None,
+    label: options.LabelColumn = "label",
+    by: options.Subgroups = None,
+    compare: Annotated[
+        str | None, Option(metavar="COL", help="Judge this column too, such as the nurse's level.")
+    ] = None,
+    urgency: options.Urgency = None,
+    threads: options.Threads = None,
+    report: options.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure a model against a file's labels."""
+    from classifier.serving.classifier import Classifier
+    from classifier.training.leakage import seen_by
+    from schemas import Scale
+    from triagewatch.files.columns import Columns
+    from triagewatch.output.events import remark_on_urgency
+    from triagewatch.output.metrics import (
+        print_comparison,
+        print_metrics,
+        print_subgroups,
+        remark_on_rows,
+    )
+    from triagewatch.settings import load_settings
+    from triagewatch.workflows.evaluate import evaluate_file
+    from triagewatch.workflows.train_and_predict import FileJob
+
+    settings = load_settings(urgency=urgency, threads=threads)
+    classifier = Classifier.load(model, settings.threads)
+    version, scale = classifier.manifest.version, classifier.manifest.scale
+    if settings.urgency:
+        scale = Scale.of(scale.classes, settings.urgency)
+    with progress_bars() as progress:
+        job = FileJob(file, Columns(text, label), progress)
+        subgroups = options.comma_list(*by or ())
+        found = evaluate_file(job, classifier, seen_by(model), scale, subgroups, compare)
+
+    remark_on_rows(job.mishaps)
+    remark_on_urgency(scale, stated=bool(settings.urgency))
+    if found.cases_trained_on:
+        remarks.print(
+            f"The model was trained on {found.cases_trained_on:,} of these cases, or on copies of "
+            "them. On those, the figures flatter it."
+        )
+    if report:
+        from triagewatch.console.reports import write_evidence
+
+        write_evidence(report, job, classifier.manifest, scale, found, compare)
+    if as_json:
+        left_out = {"unlabelled": job.mishaps.unlabelled, "refused": job.mishaps.refusals.total()}
+        print(json.dumps({"model_version": version, **found.as_json(), **left_out}))
+        return
+    print_metrics(found.metrics, scale, f"Model {version} on {found.metrics.cases:,} cases")
+    for column, groups in found.subgroups.items():
+        print_subgroups(column, groups)
+    if compare and found.comparison:
+        print_comparison(compare, found.comparison, scale)

@@ -1,0 +1,76 @@
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from typer import Typer
+
+from triagewatch.commands import options
+from triagewatch.output.terminal import print_table, results
+
+if TYPE_CHECKING:
+    from schemas import DeadLetter
+
+dead_letters = Typer(help="See and resubmit records that could not be used.", no_args_is_help=True)
+
+
+@dead_letters.command("list")
+def list_letters(as_json: options.Json = False) -> None:
+    """Show the dead letters that have been neither resubmitted nor dismissed."""
+    from streams.kafka.dead_letters import DeadLetters
+    from triagewatch.settings import load_settings
+
+    with closing(DeadLetters(load_settings().broker)) as letters:
+        waiting = letters.waiting()
+    if as_json:
+        for letter in waiting:
+            print(letter.model_dump_json())
+    elif waiting:
+        _print_by_reason(waiting)
+    else:
+        results.print("No dead letters are waiting.")
+
+
+@dead_letters.command()
+def resubmit() -> None:
+    """Publish again the records that can now be read, after an upgrade or a change of settings."""
+    from streams.kafka.dead_letters import DeadLetters
+    from triagewatch.settings import load_settings
+
+    settings = load_settings()
+    with closing(DeadLetters(settings.broker)) as letters:
+        done = letters.resubmit(settings.store.state(), settings.mapping)
+    results.print(f"Resubmitted {done.sent:,}.")
+    if done.gone:
+        results.print(f"Kafka no longer has the records of {done.gone:,}.")
+    if done.still_unusable:
+        results.print(
+            "These still cannot be used. Have them sent again, corrected, and dismiss them."
+        )
+        _print_by_reason(done.still_unusable)
+
+
+@dead_letters.command()
+def dismiss() -> None:
+    """Clear the list, once the sender has sent corrected messages."""
+    from streams.kafka.dead_letters import DeadLetters
+    from triagewatch.settings import load_settings
+
+    with closing(DeadLetters(load_settings().broker)) as letters:
+        count = len(letters.waiting())
+        letters.dismiss()
+    results.print(f"Dismissed {count:,}.")
+
+
+def _print_by_reason(letters: "Sequence[DeadLetter]") -> None:
+    counts = Counter((letter.topic, letter.reason) for letter in letters)
+    firsts = {(letter.topic, letter.reason): letter for letter in reversed(letters)}
+    rows = [
+        (
+            *cause,
+            f"{count:,}",
+            f"partition {firsts[cause].partition}, offset {firsts[cause].offset}",
+        )
+        for cause, count in counts.most_common()
+    ]
+    print_table(("topic", "reason", "records", "for example"), rows)

@@ -1,0 +1,83 @@
+from typing import Annotated, Any
+
+from typer import Option
+
+from triagewatch.commands import options
+from triagewatch.output.terminal import percent, print_table, remarks
+
+OTHER_LOGS = "Logs without a p_<class> column for each class"
+
+
+def _column(meaning: str, default: str) -> Any:
+    return Option(metavar="COL", help=meaning, show_default=default, rich_help_panel=OTHER_LOGS)
+
+
+def monitor(
+    file: options.File,
+    label: options.LabelColumn = "label",
+    referral_id: options.IdColumn = None,
+    received_at: options.ReceivedColumn = None,
+    labelled_at: options.LabelledColumn = None,
+    dates: options.DateOrder = None,
+    by: options.Subgroups = None,
+    urgency: options.Urgency = None,
+    score: Annotated[str | None, _column("The chance of one of two classes.", "score")] = None,
+    positive: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="That class.", show_default="1", rich_help_panel=OTHER_LOGS),
+    ] = None,
+    predicted: Annotated[str | None, _column("The predicted class.", "predicted")] = None,
+    confidence: Annotated[str | None, _column("Its probability.", "confidence")] = None,
+    report: options.Report = None,
+    signals: options.Signals = False,
+    as_json: options.Json = False,
+) -> None:
+    """Look for drift in any model's logged predictions: a label and p_<class> columns."""
+    from streams.monitoring.offline.log_monitor import judge_log
+    from streams.monitoring.state.store import MemoryStore
+    from triagewatch.files.columns import Columns
+    from triagewatch.files.prediction_log import read_log
+    from triagewatch.files.probability_columns import ForecastColumns, forecasts_in
+    from triagewatch.files.tables import read_table
+    from triagewatch.output.events import print_event, remark_on_urgency
+    from triagewatch.settings import load_settings
+
+    settings = load_settings(urgency=urgency, subgroups=options.comma_list(*by or ()))
+    columns = Columns(None, label, referral_id, received_at, labelled_at, dates)
+    table = read_table(file)
+    forecasts = forecasts_in(
+        table, label, ForecastColumns(score, positive, predicted, confidence), settings.urgency
+    )
+    log, repeats = read_log(table, columns, forecasts, settings.urgency, settings.subgroups)
+    store = MemoryStore() if report else None
+    events, counts = judge_log(log, settings.monitor_rules, signals, store)
+
+    for event in events:
+        print_event(event, as_json)
+    if forecasts.remark:
+        remarks.print(forecasts.remark)
+    elif log.models:
+        remark_on_urgency(log.models[0].model.scale, stated=bool(settings.urgency))
+    if repeats:
+        remarks.print(f"{repeats:,} rows repeat a referral, which is judged once.")
+    if counts.waiting:
+        remarks.print(
+            f"{counts.waiting:,} referrals were not judged: the file ends while they, or one "
+            "before them, could still get a label. The setting label_wait limits that wait."
+        )
+    if not counts.judged:
+        remarks.print("No outcome was judged, so this says nothing about the model.")
+    elif not as_json:
+        ordered = any(each.model.scale.ranks for each in log.models)
+        summary = {
+            "judged": f"{counts.judged:,}",
+            "accuracy": percent(1 - counts.errors / counts.judged),
+            "under-triage": percent(counts.under_triaged / counts.judged) if ordered else None,
+            "late labels": f"{counts.late_labels:,}",
+            "incidents": sum(e.scope == "incident" and e.level == "drift" for e in events),
+        }
+        print_table(list(summary), [list(summary.values())])
+    if report and store:
+        from triagewatch.console.reports import write_report
+
+        write_report(report, file, store)

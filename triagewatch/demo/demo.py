@@ -1,0 +1,156 @@
+"""The demo: a clinic changes its triage policy, and Triagewatch catches up."""
+
+import random
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+from rich.bar import Bar
+
+from classifier.cases import Case, Note
+from classifier.training.config import Recipe
+from classifier.training.train import train
+from schemas import InputError, ModelEvent
+from streams.monitoring.rules import MonitorRules
+from streams.replay import Replay
+from streams.retraining.rules import RetrainingRules
+from triagewatch.console.reports import picture_of_file, write_report
+from triagewatch.console.snapshot import Picture
+from triagewatch.demo.synthetic import (
+    POLICY_CHANGE,
+    URGENCY,
+    SyntheticReferral,
+    generate_referrals,
+    revised_policy,
+    usual_policy,
+)
+from triagewatch.files.columns import Columns
+from triagewatch.files.tables import Table, open_csv, read_table
+from triagewatch.output.events import print_event
+from triagewatch.output.progress import progress_bars
+from triagewatch.output.terminal import percent, print_table, results
+from triagewatch.workflows.replay import TableReplay
+
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+PAST_REFERRALS, BEFORE_CHANGE, AFTER_CHANGE = 1200, 600, 1400
+REFERRALS_A_ROW = 100
+BEFORE_DECISION, AFTER_A_DECISION = 1200, 400
+SUBGROUPS = ("site",)
+BETWEEN_REFERRALS = timedelta(minutes=40)
+LONGEST_LABEL_DELAY = timedelta(hours=12)
+
+
+class Story:
+    """With `decide_by_hand`, it pauses with a candidate waiting, and is a site for the console."""
+
+    def __init__(self, out: Path, home: Path, seed: int, decide_by_hand: bool) -> None:
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write {out}: {error.strerror}") from None
+        referrals = generate_referrals(PAST_REFERRALS + BEFORE_CHANGE + AFTER_CHANGE, seed)
+        _train(referrals[:PAST_REFERRALS], out, seed)
+        self._stream = out / "stream.csv"
+        table = _write_stream(referrals[PAST_REFERRALS:], self._stream, seed)
+        retraining = RetrainingRules(auto_promote=not decide_by_hand)
+        self._replay = Replay(home, out / "model", MonitorRules(), retraining, subgroups=SUBGROUPS)
+        self.registry = self._replay.registry
+        told, self._untold = table.split(BEFORE_DECISION if decide_by_hand else len(table))
+        played = self._play(told)
+        if not decide_by_hand:
+            with open_csv(out / "predictions.csv", self._stream) as writer:
+                writer.write(table, played.added_columns())
+            _show_recovery(played)
+
+    def picture(self) -> Picture:
+        return picture_of_file("the demo's story", self._replay.store, self.registry)
+
+    def write_report(self, out: Path) -> None:
+        write_report(out, self._stream, self._replay.store, self.registry)
+
+    def follow_decision(self) -> None:
+        """Some days go by."""
+        some, self._untold = self._untold.split(AFTER_A_DECISION)
+        self._play(some)
+
+    def _play(self, table: Table) -> TableReplay:
+        played = TableReplay(table, Columns(), self._replay)
+        with progress_bars() as progress:
+            for event in played.play(progress):
+                if (
+                    event.action != "approved"
+                    if isinstance(event, ModelEvent)
+                    else event.incident_id
+                ):
+                    print_event(event)
+        return played
+
+
+def _train(past: Sequence[SyntheticReferral], out: Path, seed: int) -> None:
+    _heading(f"1. Train on {len(past):,} past referrals (synthetic, with rule-derived labels)")
+    for referral in past[:3]:
+        results.print(f"{usual_policy(referral):>8}  {referral.text}", style="dim")
+    _rows(past, usual_policy).write_csv(out / "past.csv")
+    cases = [Case(Note(referral.text), usual_policy(referral)) for referral in past]
+    recipe = Recipe(encoder=ENCODER, urgency=tuple(URGENCY), seed=seed)
+    with progress_bars() as progress:
+        manifest = train(cases, out / "model", recipe, progress)
+    accuracy = percent(manifest.metrics.accuracy)
+    results.print(f"Model {manifest.version} is right on {accuracy} of cases that it did not see.")
+
+
+def _write_stream(coming: Sequence[SyntheticReferral], file: Path, seed: int) -> Table:
+    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    received = [
+        today - LONGEST_LABEL_DELAY - ago * BETWEEN_REFERRALS for ago in range(len(coming), 0, -1)
+    ]
+    chance, changed_at = random.Random(seed), received[BEFORE_CHANGE]
+    _heading(f"2. Stream {len(coming):,} new referrals; clinicians' labels follow hours later")
+    results.print(
+        f"On {changed_at.day} {changed_at:%B}, after {BEFORE_CHANGE} of them, the policy changes "
+        f"and nobody tells the model. {POLICY_CHANGE}\n"
+    )
+    before, after = coming[:BEFORE_CHANGE], coming[BEFORE_CHANGE:]
+    pl.concat([_rows(before, usual_policy), _rows(after, revised_policy)]).with_columns(
+        received_at=pl.Series(received),
+        labelled_at=pl.Series([at + chance.random() * LONGEST_LABEL_DELAY for at in received]),
+    ).write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    return read_table(file)
+
+
+def _show_recovery(played: TableReplay) -> None:
+    _heading("3. Accuracy, as it fell and recovered")
+    labels, rows = played.table.cells("label").to_list(), []
+    for start in range(0, len(labels), REFERRALS_A_ROW):
+        span = slice(start, start + REFERRALS_A_ROW)
+        predictions = played.predictions[span]
+        right = sum(
+            p.predicted == label for p, label in zip(predictions, labels[span], strict=True)
+        )
+        accuracy = right / len(predictions)
+        rows.append(
+            (
+                f"{start + 1:,} to {start + len(predictions):,}",
+                "usual" if start < BEFORE_CHANGE else "revised",
+                predictions[-1].model_version,
+                percent(accuracy),
+                Bar(1, 0, accuracy, width=20),
+            )
+        )
+    print_table(("referrals", "policy", "model", "accuracy", ""), rows)
+    results.print("In a hospital, a named person approves each new model before it goes live.")
+
+
+def _rows(
+    referrals: Sequence[SyntheticReferral], policy: Callable[[SyntheticReferral], str]
+) -> pl.DataFrame:
+    return pl.DataFrame(
+        [(r.referral_id, r.site, r.age, r.sex, r.text, policy(r)) for r in referrals],
+        ["referral_id", "site", "age", "sex", "text", "label"],
+        orient="row",
+    )
+
+
+def _heading(text: str) -> None:
+    results.print(f"\n{text}", style="bold")

@@ -1,0 +1,98 @@
+"""Reads the HL7 v2 and FHIR files that `send` is given."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from schemas import InputError, Label, Referral
+from schemas.ehr import EhrMapping, Intake, is_fhir, is_hl7
+from schemas.ehr.intake import NothingToReadError
+from schemas.errors import explain
+from triagewatch.files.columns import Columns
+from triagewatch.files.opening import name_of, open_bytes, open_text
+from triagewatch.output.terminal import remarks
+
+Format = Literal["hl7", "fhir"]
+
+HEAD_BYTES = 65_536
+
+
+def ehr_format(path: Path) -> Format | None:
+    head = _content(path, HEAD_BYTES)
+    if is_hl7(head):
+        return "hl7"
+    return "fhir" if is_fhir(head) and head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in b"{[" else None
+
+
+def ehr_messages(
+    files: Sequence[tuple[Path, Format]], kind: str, columns: Columns, mapping: EhrMapping
+) -> list[Referral | Label]:
+    """`send referrals` also sends the labels that come with them."""
+    from schemas.ehr.fhir import read_fhir
+    from schemas.ehr.fhir_resources import Scope, resources_in
+    from schemas.ehr.hl7v2 import read_hl7
+
+    mappings = {form: _with_options(mapping, form, kind, columns) for _, form in files}
+    loose, resources = Scope(), {}
+    for path in (path for path, form in files if form == "fhir"):
+        try:
+            resources[path] = resources_in(_content(path), loose)
+        except InputError as fault:
+            raise InputError(f"{name_of(path)}: {fault}") from None
+    intakes = [
+        (path, read_hl7(_content(path), mappings[form]))
+        if form == "hl7"
+        else (path, read_fhir(resources[path], mappings[form]))
+        for path, form in files
+    ]
+    return _all_or_nothing(intakes, kind)
+
+
+def _all_or_nothing(intakes: Sequence[tuple[Path, Intake]], kind: str) -> list[Referral | Label]:
+    messages: list[Referral | Label] = []
+    passed_over: Counter[str] = Counter()
+    for path, intake in intakes:
+        for fault in intake.faults:
+            if not isinstance(fault, NothingToReadError):
+                raise InputError(f"{name_of(path)}: {fault}")
+        passed_over.update(
+            f"{name_of(path)}: {why}" for why in (*intake.faults, *intake.passed_over)
+        )
+        messages += (m for m in intake.messages if kind == "referrals" or isinstance(m, Label))
+    if not messages:
+        why = next(iter(passed_over), "no message has anything at the label's place")
+        raise InputError(f"there are no {kind} to send: {why}")
+    for why, count in passed_over.items():
+        remarks.print(f"Passed over {count:,} in {why}.")
+    if blank := sum(isinstance(m, Referral) and not (m.text or m.cancelled) for m in messages):
+        remarks.print(f"{blank:,} with no clinical text will need manual triage; see docs/ehr.md.")
+    return messages
+
+
+def _with_options(mapping: EhrMapping, form: Format, kind: str, columns: Columns) -> EhrMapping:
+    """--id, --text and --label name fields here, where in a table they name columns."""
+    if kind == "predictions":
+        raise InputError("HL7 v2 and FHIR files hold referrals and labels, not predictions")
+    text = columns.text if form == "hl7" else " | ".join(columns.text or ())
+    label = None if columns.label == Columns.label else columns.label
+    options = {f"{form}_id": columns.referral_id, f"{form}_text": text, f"{form}_label": label}
+    fields = dict(mapping) | {name: value for name, value in options.items() if value}
+    if kind == "labels" and not fields[f"{form}_label"]:
+        raise InputError(f"say where the label is, with --label or the setting {form}_label")
+    try:
+        return EhrMapping(**fields)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+def _content(path: Path, size: int = -1) -> bytes:
+    """An HL7 message declares its own encoding, but not after an editor has saved it as UTF-16."""
+    with open_bytes(path) as file:
+        content = file.read(size)
+    if not content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return content
+    with open_text(path) as text:
+        return text.read(size).encode()

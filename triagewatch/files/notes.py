@@ -1,0 +1,60 @@
+"""A table's rows as the classifier's notes and cases, and its answers as columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.cases import Case, Note
+from schemas import InputError, Scale
+from schemas.limits import MAX_LABEL_LENGTH
+from triagewatch.files.columns import Columns
+from triagewatch.files.tables import Table
+
+PROBABILITY_DECIMALS = 6  # the engine's single precision holds no more
+
+
+def notes_in(table: Table, columns: Columns, features: Sequence[str]) -> list[Note]:
+    texts = table.texts(columns.text or ["text"])
+    return list(map(Note, texts, table.attributes(features)))
+
+
+def cases_in(
+    table: Table, columns: Columns, features: Sequence[str], scale: Scale | None = None
+) -> list[Case]:
+    """The rows that have a label. With a `scale`, each label must be one of its classes."""
+    notes, cases = notes_in(table, columns, features), []
+    for row, (note, label) in enumerate(zip(notes, table.cells(columns.label), strict=True)):
+        if label is None:
+            continue
+        if scale and scale.index_of(label) is None:
+            fault = f"is not one of {', '.join(scale.classes)}"
+        elif len(label) > MAX_LABEL_LENGTH:
+            fault = f"is longer than {MAX_LABEL_LENGTH} characters; is this the right column?"
+        else:
+            cases.append(Case(note, label))
+            continue
+        raise InputError(f"{table.where(row, columns.label)}: the label {fault}")
+    return cases
+
+
+def added_columns(
+    probabilities: NDArray[np.float64],
+    classes: Sequence[str],
+    versions: Sequence[str | None],
+    suggested: Sequence[str | None] | None,
+) -> dict[str, Sequence[object]]:
+    """What `predict` adds to a file. A refusal, which is a row of NaN, gets empty cells."""
+    answered = np.asarray(~np.isnan(probabilities).all(axis=1))
+
+    def where_answered(cells: Sequence[str | None]) -> list[str | None]:
+        return [cell if has else None for cell, has in zip(cells, answered, strict=True)]
+
+    likeliest = np.nan_to_num(probabilities).argmax(axis=1)
+    rounded = probabilities.round(PROBABILITY_DECIMALS)
+    return {
+        "predicted": where_answered([classes[index] for index in likeliest]),
+        "model_version": where_answered(versions),
+        **{f"p_{name}": rounded[:, index].tolist() for index, name in enumerate(classes)},
+        **({} if suggested is None else {"suggested": where_answered(suggested)}),
+    }
