@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks import data, report
-from benchmarks.commands import triagewatch, write_cases
-from benchmarks.peers import TfIdf, fp32_trunk
+from benchmarks.harness import report
+from benchmarks.harness.commands import triagewatch, write_cases
+from benchmarks.inputs import data
+from benchmarks.peers.classifiers import TfIdf, fp32_trunk
 from classifier.cases import Case, Note
 from classifier.evaluation.metrics import Metrics, measure
 from classifier.serving.classifier import Classifier

@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.random import default_rng
 
-from benchmarks import data, paper_streams, report
-from benchmarks.changes import Notes
-from benchmarks.paper_learners import ExactForecast, NewLearner, Perceptron, alarms
-from benchmarks.paper_streams import BERNOULLI_LENGTH, Stream
+from benchmarks.harness import report
+from benchmarks.inputs import data, paper_streams
+from benchmarks.inputs.changes import Notes
+from benchmarks.inputs.paper_streams import BERNOULLI_LENGTH, Stream
+from benchmarks.peers.paper_learners import ExactForecast, NewLearner, Perceptron, alarms
 from detectors import CDDM, HDDMA, RDDM, BettingDetector
 
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"

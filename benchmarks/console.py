@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import sync_playwright
 
-from benchmarks import report
-from benchmarks.commands import triagewatch
-from benchmarks.stage import Stage, servers
+from benchmarks.harness import report
+from benchmarks.harness.commands import triagewatch
+from benchmarks.harness.live_site import Stage, servers
 from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
 from tests.servers.ports import free_port

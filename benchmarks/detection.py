@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from benchmarks import changes, data, report
-from benchmarks.changes import Notes
-from benchmarks.peers import TfIdf
+from benchmarks.harness import report
+from benchmarks.inputs import changes, data
+from benchmarks.inputs.changes import Notes
+from benchmarks.peers.classifiers import TfIdf
 from classifier.calibration.calibration import Calibration
 from classifier.serving.classifier import Classifier
 from classifier.training.config import Recipe

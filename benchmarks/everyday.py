@@ -8,9 +8,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks import data, report
-from benchmarks.commands import triagewatch, write_cases
-from benchmarks.stage import servers, wait_until
+from benchmarks.harness import report
+from benchmarks.harness.commands import triagewatch, write_cases
+from benchmarks.harness.live_site import servers, wait_until
+from benchmarks.inputs import data
 from classifier.cases import Case
 
 ROUNDS = 5

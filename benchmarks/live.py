@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
-from benchmarks import data, report
-from benchmarks.commands import run, triagewatch, write_cases
-from benchmarks.stage import Stage, message, servers, wait_until
+from benchmarks.harness import report
+from benchmarks.harness.commands import run, triagewatch, write_cases
+from benchmarks.harness.live_site import Stage, message, servers, wait_until
+from benchmarks.inputs import data
 from classifier.cases import Case
 from classifier.model_folder import read_manifest
 from streams.kafka.clients import Publisher, poll
@@ -49,7 +50,7 @@ def monitor(new_stage: Stages) -> None:
     for peer, records in PEER_RECORDS.items():
         arguments = peer, stage.kafka, stage.redis_url, stage.prefix, str(records)
         rates[peer] = float(
-            run([sys.executable, "-m", "benchmarks.faust_peers", *arguments]).output
+            run([sys.executable, "-m", "benchmarks.peers.faust_agents", *arguments]).output
         )
     ours = monitor_rate(stage)
     rows = [

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 from river.drift import binary
 
-from benchmarks import data, report
-from benchmarks.commands import run, triagewatch
+from benchmarks.harness import report
+from benchmarks.harness.commands import run, triagewatch
+from benchmarks.inputs import data
 from detectors import CDDM, HDDMA, RDDM, BettingDetector
 
 ROWS, FEW_ROWS, ONE_BY_ONE, ROUNDS = 1_000_000, 2000, 100_000, 3

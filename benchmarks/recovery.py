@@ -13,9 +13,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import polars as pl
 
-from benchmarks import changes, data, report
-from benchmarks.changes import Notes
-from benchmarks.commands import triagewatch, write_cases
+from benchmarks.harness import report
+from benchmarks.harness.commands import triagewatch, write_cases
+from benchmarks.inputs import changes, data
+from benchmarks.inputs.changes import Notes
 from classifier.cases import Case
 from classifier.serving.classifier import Classifier
 from classifier.training.config import MIN_CASES

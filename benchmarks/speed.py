@@ -11,9 +11,10 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from benchmarks import data, report
-from benchmarks.commands import triagewatch, write_cases
-from benchmarks.peers import OnnxInt8, PaperCode
+from benchmarks.harness import report
+from benchmarks.harness.commands import triagewatch, write_cases
+from benchmarks.inputs import data
+from benchmarks.peers.classifiers import OnnxInt8, PaperCode
 from classifier.cases import Case
 from classifier.serving.classifier import Classifier
 

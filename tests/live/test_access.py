@@ -19,10 +19,10 @@ from streams.kafka.security import KafkaAccess
 from streams.kafka.topics import Topics
 from tests.conftest import running
 from tests.live.site import COMMAND, Site
+from tests.servers.brokers.secured_kafka import Right, SecuredKafka
+from tests.servers.brokers.secured_redis import SecuredRedis
 from tests.servers.certificates import CLIENT_NAME, Certificates
 from tests.servers.ports import LOOPBACK
-from tests.servers.secured_kafka import Right, SecuredKafka
-from tests.servers.secured_redis import SecuredRedis
 from triagewatch.demo.synthetic import generate_referrals, usual_policy
 from triagewatch.settings import Settings
 

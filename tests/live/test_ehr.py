@@ -17,7 +17,7 @@ from tests.live.site import COMMAND, Site
 from tests.schemas.ehr.test_fhir import OTHERS, REQUEST, TASK, bundle
 from tests.schemas.ehr.test_hl7v2 import ACUITY, PATIENT, message
 from tests.servers.certificates import Certificates
-from tests.servers.hapi import Hapi
+from tests.servers.hapi.sender import Hapi
 from tests.servers.ports import LOOPBACK, free_port
 
 NOTE = "zebra bite and chest pain"

@@ -3,8 +3,8 @@
 Set TRIAGEWATCH_TEST_SERVERS=local to use processes even where Docker runs.
 """
 
+from tests.servers.brokers.kafka_server import KafkaServer
+from tests.servers.brokers.redis_server import RedisServer
 from tests.servers.errors import ServerError, UnavailableError
-from tests.servers.kafka_server import KafkaServer
-from tests.servers.redis_server import RedisServer
 
 __all__ = ["KafkaServer", "RedisServer", "ServerError", "UnavailableError"]

@@ -48,11 +48,11 @@ def chromium() -> Path:
 
 def kafka_jars(version: str) -> Path:
     """Return the folder that holds the broker and its dependencies."""
-    return _jars("Kafka", version, "pom.xml")
+    return _jars("Kafka", version, "brokers/pom.xml")
 
 
 def hapi_jars(version: str) -> Path:
-    return _jars("HAPI", version, "hapi.xml")
+    return _jars("HAPI", version, "hapi/pom.xml")
 
 
 def _jars(name: str, version: str, pom: str) -> Path:
@@ -65,7 +65,7 @@ def _jars(name: str, version: str, pom: str) -> Path:
             shutil.rmtree(partial, ignore_errors=True)
             command = [
                 *(str(maven), "--batch-mode", "--quiet"),
-                *("--file", str(Path(__file__).with_name(pom))),
+                *("--file", str(Path(__file__).parent / pom)),
                 "dependency:copy-dependencies",
                 "-DincludeScope=runtime",
                 f"-D{name.lower()}.version={version}",

@@ -10,8 +10,8 @@ from redis import Redis
 
 from tests.servers import KafkaServer, RedisServer, ServerError
 from tests.servers.__main__ import start
-from tests.servers.kafka_server import IMAGE as KAFKA_IMAGE
-from tests.servers.redis_server import IMAGE as REDIS_IMAGE
+from tests.servers.brokers.kafka_server import IMAGE as KAFKA_IMAGE
+from tests.servers.brokers.redis_server import IMAGE as REDIS_IMAGE
 
 ROOT = Path(__file__).parents[2]
 

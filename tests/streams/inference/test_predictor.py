@@ -84,6 +84,6 @@ def test_a_model_that_the_engine_cannot_load_sends_referrals_to_manual_triage(
     def fail(*_):
         raise RuntimeError("bad allocation")
 
-    monkeypatch.setattr("classifier.serving.Engine", fail)
+    monkeypatch.setattr("classifier.serving.classifier.Engine", fail)
     prediction = answer(Triage(registry, InferenceRules()))
     assert prediction.needs_manual_triage == "the live model cannot be loaded"

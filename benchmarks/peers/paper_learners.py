@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.paper_streams import BERNOULLI_NOISE, Stream
+from benchmarks.inputs.paper_streams import BERNOULLI_NOISE, Stream
 from detectors.compiled import compiled
 from detectors.detector import Detector
 from detectors.status import Status

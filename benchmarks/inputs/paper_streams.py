@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from benchmarks import changes
+from benchmarks.inputs import changes
 
 CONCEPTS, CONCEPT_LENGTH = 4, 20_000
 LABEL_NOISE = 0.1  # Tornado's default, as are the transitions' widths

@@ -16,9 +16,9 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from tests.servers.brokers.kafka_server import KafkaServer
 from tests.servers.certificates import CLIENT_NAME, Certificates
 from tests.servers.errors import ServerError
-from tests.servers.kafka_server import KafkaServer
 from tests.servers.ports import LOOPBACK, free_port
 
 SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")

@@ -5,9 +5,9 @@ from pathlib import Path
 from redis import Redis, RedisError
 
 from tests.servers import programs
+from tests.servers.brokers.redis_server import OPTIONS, RedisServer
 from tests.servers.certificates import Certificates
 from tests.servers.ports import LOOPBACK
-from tests.servers.redis_server import OPTIONS, RedisServer
 
 
 class SecuredRedis(RedisServer):

@@ -1,0 +1,1 @@
+"""Running what is measured, and printing the results."""

@@ -1,0 +1,1 @@
+"""What Triagewatch is measured against."""
