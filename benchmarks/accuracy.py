@@ -16,8 +16,8 @@ from benchmarks.peers.classifiers import TfIdf, fp32_trunk
 from classifier.cases import Case, Note
 from classifier.evaluation.metrics import Metrics, measure
 from classifier.serving.classifier import Classifier
-from classifier.training.config import Method, Recipe
-from classifier.training.dataset import Material
+from classifier.training.config import Method, TrainingConfig
+from classifier.training.dataset import Dataset
 from classifier.training.examples import Examples
 from classifier.training.fine_tuning import Tuner
 from classifier.training.splitting import Splitter, units_of
@@ -28,17 +28,19 @@ SEEDS = range(3)
 NEISS_TRAINING, NEISS_TEST = slice(0, 2000), slice(20_000, 22_000)
 # NN3's validation loss is lowest within a few epochs, so the paper's patience only adds hours.
 NN3 = Method.of("nn3", patience=3)
-RECIPE = Recipe(data.BERT, threads=1)
+RECIPE = TrainingConfig(data.BERT, threads=1)
 
 
 def quiet(*_: object) -> None:
     pass
 
 
-def ours(training: Sequence[Case], test: Sequence[Case], recipe: Recipe) -> tuple[Metrics, int]:
+def ours(
+    training: Sequence[Case], test: Sequence[Case], config: TrainingConfig
+) -> tuple[Metrics, int]:
     """The metrics on `test`, and the depth."""
     with TemporaryDirectory() as folder:
-        manifest = train(training, Path(folder) / "model", recipe)
+        manifest = train(training, Path(folder) / "model", config)
         answers = Classifier.load(Path(folder) / "model", 1).predict([case.note for case in test])
     labels = [manifest.scale.index_of(case.label) for case in test]
     return measure(answers.probabilities, labels, manifest.scale), manifest.depth
@@ -47,19 +49,19 @@ def ours(training: Sequence[Case], test: Sequence[Case], recipe: Recipe) -> tupl
 def nn3_accuracies(
     training: Sequence[Case], test: Sequence[Case], seeds: Sequence[int]
 ) -> list[float]:
-    material = Material.prepare([*training, *test], replace(RECIPE, depth=12), quiet)
-    tested = list(range(len(training), len(material.cases)))
+    dataset = Dataset.prepare([*training, *test], replace(RECIPE, depth=12), quiet)
+    tested = list(range(len(training), len(dataset.cases)))
     assert len(tested) == len(test)
     units = units_of([case.note.text for case in training])
-    labels, accuracies = torch.tensor(material.labels), []
+    labels, accuracies = torch.tensor(dataset.labels), []
     with torch_settings(0, threads=1):
-        cache = fp32_trunk(data.BERT, material, layers=10)
+        cache = fp32_trunk(data.BERT, dataset, layers=10)
     for seed in seeds:
-        split = Splitter(units, material.labels, seed, as_in_paper=True).at_random(test=False)
-        classes, split = len(material.scale.classes), replace(split, test=tested)
-        examples = Examples(material.readings, torch.tensor(material.rows), labels, classes, split)
+        split = Splitter(units, dataset.labels, seed, as_in_paper=True).at_random(test=False)
+        classes, split = len(dataset.scale.classes), replace(split, test=tested)
+        examples = Examples(dataset.readings, torch.tensor(dataset.rows), labels, classes, split)
         with torch_settings(seed, threads=1):
-            best = Tuner(material.encoder, cache, examples, NN3).fine_tune(quiet)
+            best = Tuner(dataset.encoder, cache, examples, NN3).fine_tune(quiet)
         accuracies.append(float((best.test_scores.argmax(dim=1) == labels[tested]).float().mean()))
     return accuracies
 
@@ -111,9 +113,9 @@ def folds_of(
 
 
 def ktas_with_features(cases: Sequence[Case]) -> None:
-    recipe = replace(RECIPE, features=data.KTAS_FEATURES, hold_out=None)
+    config = replace(RECIPE, features=data.KTAS_FEATURES, hold_out=None)
     folds = folds_of(cases, [(case.note.text, str(case.note.attributes)) for case in cases], 5)
-    runs = [ours(*fold, recipe) for fold in folds]
+    runs = [ours(*fold, config) for fold in folds]
     matrix = np.sum([metrics.confusion_matrix for metrics, _ in runs], axis=0)
     right = np.concatenate([TfIdf(a, data.KTAS_FEATURES).right(b) for a, b in folds])
     level_1 = np.array([case.label == "1" for _, test in folds for case in test])
@@ -141,8 +143,8 @@ def long_notes(cases: Sequence[Case]) -> None:
     ):
         cut = [replace(c, note=Note(" ".join(c.note.text.split()[:words]))) for c in cases]
         with TemporaryDirectory() as folder:
-            recipe = Recipe(data.MINILM, depth=4, folds=5, threads=1)
-            metrics = train(cut, Path(folder) / "model", recipe).metrics
+            config = TrainingConfig(data.MINILM, depth=4, folds=5, threads=1)
+            metrics = train(cut, Path(folder) / "model", config).metrics
         rows.append((name, f"{metrics.accuracy:.3f}", f"{metrics.log_loss:.3f}"))
     title = f"MTSamples, {len(cases)} notes, MiniLM at depth 4, 5 folds"
     report.table(title, ("what is read", "accuracy", "log loss"), rows)

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.harness import report
 from benchmarks.harness.commands import triagewatch
-from benchmarks.harness.live_site import Stage, servers
+from benchmarks.harness.live_site import LiveSite, servers
 from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
 from tests.servers.ports import free_port
@@ -47,17 +47,17 @@ def write_log(path: Path) -> Path:
     return path
 
 
-def page_loads(stage: Stage, log: Path) -> dict[str, float]:
+def page_loads(site: LiveSite, log: Path) -> dict[str, float]:
     """The monitor's logic judges the log into a real Redis, which the real console then reads."""
     table = read_table(log)
     forecasts = forecasts_in(table, "label", ForecastColumns())
     judge_log(
-        read_log(table, Columns(), forecasts, (), ["site"])[0], MonitorRules(), store=stage.store
+        read_log(table, Columns(), forecasts, (), ["site"])[0], MonitorRules(), store=site.store
     )
     command = [sys.executable, "-m", "triagewatch", "console", "--port", str(free_port())]
     with (
         subprocess.Popen(
-            command, env=stage.environment(), stdout=subprocess.PIPE, text=True
+            command, env=site.environment(), stdout=subprocess.PIPE, text=True
         ) as console,
         sync_playwright() as playwright,
     ):

@@ -15,7 +15,7 @@ from benchmarks.inputs.changes import Notes
 from benchmarks.peers.classifiers import TfIdf
 from classifier.calibration.calibration import Calibration
 from classifier.serving.classifier import Classifier
-from classifier.training.config import Recipe
+from classifier.training.config import TrainingConfig
 from classifier.training.train import train
 from schemas import DriftEvent
 from streams.monitoring.join.label_wait import DAY
@@ -302,7 +302,7 @@ def probabilities_of(folder: Path, scratch: Path) -> tuple[Notes, dict[str, np.n
     past, rest = cases[: TRAINING + CALIBRATION], cases[TRAINING + CALIBRATION :]
     words, held_out = TfIdf(past[:TRAINING]), past[TRAINING:]
     calibration = Calibration.fit(words.scores(held_out), Notes(held_out).labels)
-    train(past, scratch / "model", Recipe(data.MINILM))
+    train(past, scratch / "model", TrainingConfig(data.MINILM))
     ours = Classifier.load(scratch / "model").predict([case.note for case in rest]).probabilities
     answered = ~np.isnan(ours[:, 0])
     both = {"TF-IDF": calibration.apply(words.scores(rest))[answered], "our model": ours[answered]}

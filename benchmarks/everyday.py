@@ -38,13 +38,13 @@ def write_fhir(cases: Sequence[Case], path: Path) -> Path:
 def start_up(model: Path) -> None:
     """The median of five, on a site whose services have run."""
     with servers() as new_stage:
-        stage, rows = new_stage(), []
-        os.environ |= stage.environment()
+        site, rows = new_stage(), []
+        os.environ |= site.environment()
         triagewatch("models", "add", model)
-        stage.publish(stage.outcomes(5000, days_ago=1))
-        with stage.running("all"):
+        site.publish(site.outcomes(5000, days_ago=1))
+        with site.running("all"):
             wait_until(
-                lambda: stage.store.state().counts.judged and stage.cluster.committed("retrain")
+                lambda: site.store.state().counts.judged and site.cluster.committed("retrain")
             )
         quick = (
             "--help",

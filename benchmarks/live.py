@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.harness import report
 from benchmarks.harness.commands import run, triagewatch, write_cases
-from benchmarks.harness.live_site import Stage, message, servers, wait_until
+from benchmarks.harness.live_site import LiveSite, message, servers, wait_until
 from benchmarks.inputs import data
 from classifier.cases import Case
 from classifier.model_folder import read_manifest
@@ -28,31 +28,31 @@ NOTES = 12_000
 PACED_REFERRALS, PACE_SECONDS = 500, 0.1
 FLAT = 1.1  # at the end, against after a fifth of the records
 
-Stages = Callable[[], Stage]
+Stages = Callable[[], LiveSite]
 
 
-def monitor_rate(stage: Stage) -> float:
+def monitor_rate(site: LiveSite) -> float:
     """From its first batch until the last outcome is judged, the queue's 3 s pause included."""
-    before = stage.store.state()
+    before = site.store.state()
 
     def records() -> int:
-        return sum(stage.store.state().offsets.values()) - sum(before.offsets.values())
+        return sum(site.store.state().offsets.values()) - sum(before.offsets.values())
 
-    with stage.running("monitor"):
+    with site.running("monitor"):
         started, head_start = wait_until(records, every=0.02), records()
-        ended = wait_until(lambda: stage.store.state().counts.judged == OUTCOMES)
+        ended = wait_until(lambda: site.store.state().counts.judged == OUTCOMES)
     return (2 * OUTCOMES - head_start) / (ended - started)
 
 
 def monitor(new_stage: Stages) -> None:
-    stage, rates = new_stage(), {}
-    stage.publish(stage.outcomes(OUTCOMES, days_ago=20))
+    site, rates = new_stage(), {}
+    site.publish(site.outcomes(OUTCOMES, days_ago=20))
     for peer, records in PEER_RECORDS.items():
-        arguments = peer, stage.kafka, stage.redis_url, stage.prefix, str(records)
+        arguments = peer, site.kafka, site.redis_url, site.prefix, str(records)
         rates[peer] = float(
             run([sys.executable, "-m", "benchmarks.peers.faust_agents", *arguments]).output
         )
-    ours = monitor_rate(stage)
+    ours = monitor_rate(site)
     rows = [
         ("The monitor", f"{ours:,.0f}"),
         ("The usual per-event agent", f"{rates['usual']:,.0f}"),
@@ -74,9 +74,9 @@ def backlog(new_stage: Stages) -> None:
     each = (full.store.info()["used_memory"] - used) / MILLION
     wait_until(lambda: not full.store.info()["aof_rewrite_in_progress"])
     rates = []
-    for stage in (empty, full):
-        stage.publish(stage.outcomes(OUTCOMES, days_ago=20))
-        rates.append(monitor_rate(stage))
+    for site in (empty, full):
+        site.publish(site.outcomes(OUTCOMES, days_ago=20))
+        rates.append(monitor_rate(site))
     figure = f"{rates[1] / rates[0]:.0%} ({rates[1]:,.0f} against {rates[0]:,.0f} a second)"
     report.target("80% of the speed with a million waiting", figure, rates[1] >= 0.8 * rates[0])
     report.target("under 500 bytes of Redis each", f"{each:.0f}", each < 500)
@@ -90,25 +90,25 @@ def inference(new_stage: Stages, cases: Sequence[Case], model: Path, scratch: Pa
     for threads in (1, 2):
         options = "--model", model, "--out", scratch / "out.csv", "--threads", threads
         start_up, whole = (triagewatch("predict", file, *options).seconds for file in files)
-        offline, stage = (NOTES - 1) / (whole - start_up), with_model(new_stage(), model)
-        stage.publish(message(stage.topics.referrals, note) for note in notes)
-        with stage.running("inference", threads=threads):
-            started, head_start = wait_until(stage.predictions, every=0.02), stage.predictions()
-            ended = wait_until(lambda: stage.predictions() >= NOTES)  # noqa: B023
+        offline, site = (NOTES - 1) / (whole - start_up), with_model(new_stage(), model)
+        site.publish(message(site.topics.referrals, note) for note in notes)
+        with site.running("inference", threads=threads):
+            started, head_start = wait_until(site.predictions, every=0.02), site.predictions()
+            ended = wait_until(lambda: site.predictions() >= NOTES)  # noqa: B023
         live = (NOTES - head_start) / (ended - started)
         figure = f"{live / offline:.0%} ({live:.0f} against {offline:.0f} a second)"
         report.target(f"85% of `predict`, {threads} thread(s)", figure, live >= 0.85 * offline)
 
 
-def latency(stage: Stage, cases: Sequence[Case]) -> None:
+def latency(site: LiveSite, cases: Sequence[Case]) -> None:
     """From a producer's `send` to a consumer's having the prediction."""
-    consumer, publisher, delays = stage.broker.consumer(), Publisher(stage.broker), []
-    consumer.subscribe([stage.topics.predictions])
-    with closing(consumer), closing(publisher), stage.running("inference"):
+    consumer, publisher, delays = site.broker.consumer(), Publisher(site.broker), []
+    consumer.subscribe([site.topics.predictions])
+    with closing(consumer), closing(publisher), site.running("inference"):
         for number, case in enumerate(cases[: PACED_REFERRALS + 1]):
             sent_at = time.perf_counter()
             referral = {"referral_id": number, "text": case.note.text}
-            publisher.publish([message(stage.topics.referrals, referral)])
+            publisher.publish([message(site.topics.referrals, referral)])
             while not (records := poll(consumer, 1, 1000)):
                 pass
             assert json.loads(records[0].value)["predicted"]
@@ -121,21 +121,21 @@ def latency(stage: Stage, cases: Sequence[Case]) -> None:
 
 
 def memory(new_stage: Stages, cases: Sequence[Case], model: Path) -> None:
-    stage = with_model(new_stage(), model)
+    site = with_model(new_stage(), model)
     texts = islice(cycle(case.note.text for case in cases), MILLION)
-    stage.publish(
-        message(stage.topics.referrals, {"referral_id": number, "text": text})
+    site.publish(
+        message(site.topics.referrals, {"referral_id": number, "text": text})
         for number, text in enumerate(texts)
     )
-    with stage.running("retrain") as service:
-        sizes = memory_of(service, lambda: sum(stage.cluster.committed("retrain").values()))
+    with site.running("retrain") as service:
+        sizes = memory_of(service, lambda: sum(site.cluster.committed("retrain").values()))
     report_memory("retrain", sizes)
-    with stage.running("inference", threads=1) as service:
-        report_memory("inference", memory_of(service, stage.predictions))
-    stage = new_stage()
-    stage.publish(stage.outcomes(MILLION // 2, days_ago=20))
-    with stage.running("monitor") as service:
-        report_memory("monitor", memory_of(service, lambda: 2 * stage.store.state().counts.judged))
+    with site.running("inference", threads=1) as service:
+        report_memory("inference", memory_of(service, site.predictions))
+    site = new_stage()
+    site.publish(site.outcomes(MILLION // 2, days_ago=20))
+    with site.running("monitor") as service:
+        report_memory("monitor", memory_of(service, lambda: 2 * site.store.state().counts.judged))
 
 
 def memory_of(service: psutil.Process, records: Callable[[], int]) -> list[float]:
@@ -152,9 +152,9 @@ def report_memory(name: str, sizes: list[float]) -> None:
     report.target(f"flat memory, {name}", figure, sizes[-1] <= FLAT * sizes[0])
 
 
-def with_model(stage: Stage, model: Path) -> Stage:
-    Registry(stage.home).add(model, by="benchmark")
-    return stage
+def with_model(site: LiveSite, model: Path) -> LiveSite:
+    Registry(site.home).add(model, by="benchmark")
+    return site
 
 
 def main() -> None:

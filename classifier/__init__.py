@@ -1,7 +1,7 @@
 """BCBC: a pretrained BERT with a classification head, its training, and its model folder.
 
-Import the module that you need. Only `training` loads torch, and `folder`, `calibration` and
-`metrics` load no engine at all.
+Import the module that you need. Only `training` and `network` load torch, and only `serving`
+loads ONNX Runtime.
 """
 
 import os

@@ -11,7 +11,7 @@ from detectors import snapshots
 from detectors.compiled import compiled
 from detectors.detector import Detector
 from detectors.outcomes import Labels, Rows, checked_outcomes
-from detectors.overrides import TO_CLASS, Table, override_table
+from detectors.overrides import TO_CLASS, OverrideTable, override_table
 from detectors.status import Evidence, Readings, Spans, Status, Statuses
 
 # Four bets that an override's odds have risen by a factor, and four that a share of all cases
@@ -132,7 +132,7 @@ class BettingDetector(Detector):
         return float(twin._timed_wealth.sum() / twin._wealth.sum())
 
     def restore(self, snapshot: bytes) -> None:
-        state = snapshots.unseal(self.name, self._settings, snapshot)
+        state = snapshots.unpack(self.name, self._settings, snapshot)
         _, classes, groups = np.frombuffer(state, np.int64, 3).tolist()
         self._allocate(classes, groups)
         super().restore(snapshot)
@@ -191,7 +191,7 @@ def _kernel(
     wealth: NDArray[np.float64],
     timed_wealth: NDArray[np.float64],
     lead: NDArray[np.int64],
-    table: Table,
+    table: OverrideTable,
     stakes: NDArray[np.float64],
     floor: float,
     odds: float,
@@ -250,7 +250,7 @@ def _kernel(
 
 @compiled
 def _price(
-    table: Table,
+    table: OverrideTable,
     stakes: NDArray[np.float64],
     floor: float,
     odds: float,

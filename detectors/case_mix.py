@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from detectors import snapshots
 
-BLOCK = 400  # predictions; enough to see a tenth of them move
+MIX_BLOCK = 400  # predictions; enough to see a tenth of them move
 CONFIDENCE_EDGES = (0.6, 0.85)
 MAX_REFERENCE = 5000  # after this the reference stands still, so that slow change shows too
 # A block must differ beyond chance (about one block in 100,000) and by enough to matter.
-STANDARD_DEVIATIONS = 4.3
+MIX_DEVIATIONS = 4.3
 MIN_SHARE_MOVED = 0.1
 
 
@@ -22,7 +22,7 @@ class Mix(NamedTuple):
     expected_accuracy: float
 
 
-class Verdict(NamedTuple):
+class MixComparison(NamedTuple):
     """On the block that ends at `row`."""
 
     row: int
@@ -40,8 +40,8 @@ class CaseMixDetector:
 
     Examples
     --------
-    >>> verdicts = CaseMixDetector(2).update_many([[0.9, 0.1]] * 800 + [[0.45, 0.55]] * 400)
-    >>> [(v.row, v.shifted, round(v.now.expected_accuracy, 2)) for v in verdicts]
+    >>> comparisons = CaseMixDetector(2).update_many([[0.9, 0.1]] * 800 + [[0.45, 0.55]] * 400)
+    >>> [(v.row, v.shifted, round(v.now.expected_accuracy, 2)) for v in comparisons]
     [(799, False, 0.9), (1199, True, 0.55)]
     """
 
@@ -55,36 +55,38 @@ class CaseMixDetector:
     def expected_accuracy(self) -> float | None:
         """Of the latest predictions, once there are a few."""
         reference, block = self._tallies
-        tally = block if block[0].sum() >= BLOCK / 8 else reference
+        tally = block if block[0].sum() >= MIX_BLOCK / 8 else reference
         return _mix(tally).expected_accuracy if tally[0].sum() else None
 
-    def update_many(self, rows: ArrayLike) -> list[Verdict]:
+    def update_many(self, rows: ArrayLike) -> list[MixComparison]:
         probabilities = np.asarray(rows, np.float64)
         confidence = probabilities.max(axis=1)
         reference, block = self._tallies
         cells = probabilities.argmax(axis=1) * block.shape[2]
         cells += np.searchsorted(CONFIDENCE_EDGES, confidence)
-        verdicts, start = [], 0
+        comparisons, start = [], 0
         while start < len(cells):
-            end = min(len(cells), start + BLOCK - int(block[0].sum()))
+            end = min(len(cells), start + MIX_BLOCK - int(block[0].sum()))
             for tally, weights in zip(block, (None, confidence[start:end]), strict=True):
                 tally += np.bincount(cells[start:end], weights, tally.size).reshape(tally.shape)
             start = end
-            if block[0].sum() < BLOCK:
+            if block[0].sum() < MIX_BLOCK:
                 break
             shifted = reference.any() and _differ(reference[0].ravel(), block[0].ravel())
             if reference.any():
-                verdicts.append(Verdict(end - 1, bool(shifted), _mix(block), _mix(reference)))
+                comparisons.append(
+                    MixComparison(end - 1, bool(shifted), _mix(block), _mix(reference))
+                )
             if not shifted and reference[0].sum() < MAX_REFERENCE:
                 reference += block
             block[:] = 0
-        return verdicts
+        return comparisons
 
     def snapshot(self) -> bytes:
-        return snapshots.seal(self.name, self._tallies.shape, self._tallies.tobytes())
+        return snapshots.pack(self.name, self._tallies.shape, self._tallies.tobytes())
 
     def restore(self, snapshot: bytes) -> None:
-        state = snapshots.unseal(self.name, self._tallies.shape, snapshot)
+        state = snapshots.unpack(self.name, self._tallies.shape, snapshot)
         self._tallies[:] = np.frombuffer(state).reshape(self._tallies.shape)
 
 
@@ -101,4 +103,4 @@ def _differ(usual: NDArray[np.float64], now: NDArray[np.float64]) -> bool:
     freedom = max(1, len(gaps) - 1)
     variance = 2 / (9 * freedom)
     deviations = ((chi_squared / freedom) ** (1 / 3) - 1 + variance) / variance**0.5
-    return bool(deviations > STANDARD_DEVIATIONS and abs(gaps).sum() / 2 >= MIN_SHARE_MOVED)
+    return bool(deviations > MIX_DEVIATIONS and abs(gaps).sum() / 2 >= MIN_SHARE_MOVED)

@@ -55,14 +55,14 @@ class Detector(ABC):
     def snapshot(self) -> bytes:
         """Return the state, whose size does not grow with the stream."""
         state = b"".join(array.tobytes() for array in self._state)
-        return snapshots.seal(self.name, self._settings, state)
+        return snapshots.pack(self.name, self._settings, state)
 
     def restore(self, snapshot: bytes) -> None:
         """Go on from a snapshot of the same kind of detector with the same settings.
 
         Anything else raises ValueError and changes nothing.
         """
-        state = snapshots.unseal(self.name, self._settings, snapshot)
+        state = snapshots.unpack(self.name, self._settings, snapshot)
         if len(state) != sum(array.nbytes for array in self._state):
             raise ValueError(f"the snapshot has the wrong size for this {self.name}")
         offset = 0

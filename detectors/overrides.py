@@ -13,10 +13,10 @@ WRONG, MORE_URGENT, LESS_URGENT, ONE_LEVEL_UP, ONE_LEVEL_DOWN = range(5)
 TO_CLASS = 5  # plus a class's index: the label is that class, and the prediction is not
 
 # Whether an override has happened, by override, predicted class and label.
-Table = NDArray[np.bool_]
+OverrideTable = NDArray[np.bool_]
 
 
-def override_table(classes: int, ranks: Sequence[int] | None) -> Table:
+def override_table(classes: int, ranks: Sequence[int] | None) -> OverrideTable:
     """`ranks` gives each class's place by urgency. Without it, no label is more or less urgent."""
     order = np.zeros(classes) if ranks is None else np.array(ranks)
     wrong = ~np.eye(classes, dtype=bool)

@@ -13,12 +13,12 @@ _HEADER = struct.Struct("<4sH16s")
 _CHECKSUM = struct.Struct("<I")
 
 
-def seal(name: str, settings: tuple[float, ...], state: bytes) -> bytes:
+def pack(name: str, settings: tuple[float, ...], state: bytes) -> bytes:
     body = _HEADER.pack(_MAGIC, VERSION, name.encode()) + _packed(settings) + state
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
-def unseal(name: str, settings: tuple[float, ...], snapshot: bytes) -> bytes:
+def unpack(name: str, settings: tuple[float, ...], snapshot: bytes) -> bytes:
     """Return the state inside `snapshot`, or raise ValueError if it is not this detector's."""
     if len(snapshot) < _HEADER.size + _CHECKSUM.size or snapshot[: len(_MAGIC)] != _MAGIC:
         raise ValueError("this is not a detector's snapshot")

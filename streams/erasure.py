@@ -10,7 +10,7 @@ from schemas import Erasure
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing
-from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.store import Store
 from streams.retraining.archive import Archive, has_archive
@@ -33,5 +33,5 @@ def erase_referrals(
         cluster.provide([topics.erasures], rules.retention)
         publisher.publish([Outgoing.to(topics.erasures, erasure) for erasure in erasures])
         now = time.time()
-        Monitor(store, rules, topics, publisher.publish).step([], Survey(now, {}), now, ids)
+        Monitor(store, rules, topics, publisher.publish).step([], PartitionEnds(now, {}), now, ids)
         return found, cluster.retentions([topics.referrals, topics.labels, topics.predictions])

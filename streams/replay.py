@@ -8,11 +8,11 @@ from pathlib import Path
 from classifier.cases import Progress
 from classifier.model_folder import verify
 from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
-from streams.inference.predictor import Triage
+from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
-from streams.kafka.topics import Outgoing, Partition, Record, Topics, stretches_of
+from streams.kafka.topics import Outgoing, Partition, Record, Topics, ranges_of
 from streams.monitoring.join.arrivals import SETTLE_SECONDS
-from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.counts import Counts
 from streams.monitoring.state.store import MemoryStore
@@ -24,7 +24,7 @@ from streams.retraining.rules import RetrainingRules
 from streams.retraining.shadowing import score_candidates
 
 # Messages between two looks at the registry: a new model waits for 25 referrals or so.
-BATCH_SIZE = 50
+DELIVERIES_A_BATCH = 50
 TOPICS = Topics.under("replay")
 
 
@@ -55,7 +55,9 @@ class Replay:
         self._retraining = retraining
         self._retrainer = Retrainer(self.registry, TOPICS, retraining) if retrain else None
         # No clinician saw these predictions, so none need be blind.
-        self._triage = Triage(self.registry, InferenceRules(0.0, subgroups, retraining.threads))
+        self._predictor = Predictor(
+            self.registry, InferenceRules(0.0, subgroups, retraining.threads)
+        )
         self.subgroups = subgroups
         self.store = MemoryStore()
         self._monitor = Monitor(self.store, monitoring, TOPICS, self._publish)
@@ -76,8 +78,8 @@ class Replay:
             self._now = in_order[0].at
             self.registry.add(self._first_folder, by="replay")
             Announcer(self.registry, TOPICS.models, lambda _: None).announce()  # it is no news
-        for start in range(0, len(in_order), BATCH_SIZE):
-            batch = in_order[start : start + BATCH_SIZE]
+        for start in range(0, len(in_order), DELIVERIES_A_BATCH):
+            batch = in_order[start : start + DELIVERIES_A_BATCH]
             yield from self._deliver(batch)
             yield from self._monitor_and_retrain(progress)
             if progress:
@@ -98,7 +100,7 @@ class Replay:
             record = self._append(topic, delivery.message.encode(), delivery.at)
             if is_referral:
                 referrals.append((record, delivery.monitored))
-        predictions = self._triage.answer([record for record, _ in referrals]).predictions
+        predictions = self._predictor.answer([record for record, _ in referrals]).predictions
         for prediction, (record, monitored) in zip(predictions, referrals, strict=True):
             if monitored:
                 self._append(TOPICS.predictions, prediction.encode(), record.time)
@@ -109,8 +111,8 @@ class Replay:
         self._announcer.announce()
         watched = TOPICS.read_by("monitor")
         ends = {p: end for p, end in self._ends.items() if p.topic in watched}
-        stretches = stretches_of([record for record in self._unread if record.topic in watched])
-        while self._monitor.step(stretches, Survey(self._now, ends), self._now):
+        ranges = ranges_of([record for record in self._unread if record.topic in watched])
+        while self._monitor.step(ranges, PartitionEnds(self._now, ends), self._now):
             pass
         records, self._unread = self._unread, []
         for record in records:

@@ -13,9 +13,9 @@ from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
 from streams.kafka.lag import lag_of
 from streams.kafka.topics import ROLES
-from streams.monitoring.state.redis_connection import RedisLink
-from streams.monitoring.state.summary import Findings, Version
-from streams.registry.audit_log import Ledger, read_ledger
+from streams.monitoring.state.redis_connection import RedisConnection
+from streams.monitoring.state.summary import StateSummary, Version
+from streams.registry.audit_log import AuditLog, read_audit_log
 from streams.retraining.job import Job, JobFile
 
 # A monitor that has judged nothing has seen nothing wrong, which is not the same as healthy.
@@ -30,7 +30,7 @@ class Waiting(BaseModel):
     until: datetime | None
 
 
-class Overview(BaseModel):
+class SiteStatus(BaseModel):
     verdict: Verdict
     model_version: str | None
     expected_accuracy: float | None  # by the latest model's own confidence
@@ -45,22 +45,22 @@ class Overview(BaseModel):
     retraining: Job | None
 
 
-def overview(broker: Broker, redis: RedisLink, home: Path) -> Overview:
-    state, ledger = redis.read(Findings), read_ledger(home)
+def site_status(broker: Broker, redis: RedisConnection, home: Path) -> SiteStatus:
+    state, audit_log = redis.read(StateSummary), read_audit_log(home)
     lags = lags_of_services(broker, state)
     held_up, job = state.held_up, JobFile(home).read().job
     incidents, warnings = state.open_incidents, state.open_warnings
-    latest = state.versions.get(ledger.live or state.latest_version or "", Version())
+    latest = state.versions.get(audit_log.live or state.latest_version or "", Version())
     quiet: Verdict = "no drift seen" if latest.judged else "nothing judged yet"
     # As after a restore. The monitor learns of it only from the model's next prediction.
-    if latest.retired and ledger.live:
+    if latest.retired and audit_log.live:
         incidents += map(DriftEvent.decode, latest.incidents.values())
-    return Overview(
+    return SiteStatus(
         verdict="drift" if incidents else "warning" if warnings else quiet,
         expected_accuracy=latest.vitals.expected_accuracy,
-        model_version=ledger.live,
-        state=_state_of(ledger, job),
-        candidates=ledger.having("candidate"),
+        model_version=audit_log.live,
+        state=_state_of(audit_log, job),
+        candidates=audit_log.having("candidate"),
         lag=sum(lag or 0 for lag in lags.values()),
         lag_by_service=lags,
         open_incidents=incidents,
@@ -76,18 +76,18 @@ def overview(broker: Broker, redis: RedisLink, home: Path) -> Overview:
     )
 
 
-def _state_of(ledger: Ledger, job: Job | None) -> str:
+def _state_of(audit_log: AuditLog, job: Job | None) -> str:
     """What most needs a person's attention comes first."""
-    if ledger.current and not ledger.live:
+    if audit_log.current and not audit_log.live:
         return "suspended"
-    if ledger.having("candidate"):
+    if audit_log.having("candidate"):
         return "awaiting approval"
     if job and job.state != "finished":
         return job.state
-    return "watching" if ledger.live else "no model"
+    return "watching" if audit_log.live else "no model"
 
 
-def lags_of_services(broker: Broker, state: Findings) -> dict[str, int | None]:
+def lags_of_services(broker: Broker, state: StateSummary) -> dict[str, int | None]:
     """None for a service that has never run."""
     with closing(Cluster(broker)) as cluster:
         offsets = {

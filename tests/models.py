@@ -3,7 +3,7 @@
 import pytest
 
 from classifier.cases import Case, Note
-from classifier.training.config import Recipe
+from classifier.training.config import TrainingConfig
 from triagewatch.demo.synthetic import URGENCY, generate_referrals, usual_policy
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -22,6 +22,6 @@ def model_folder(tmp_path_factory):
     from classifier.training.train import train
 
     folder = tmp_path_factory.mktemp("shared") / "model"
-    recipe = Recipe(ENCODER, depth=3, urgency=tuple(URGENCY), threads=1)
-    train(synthetic_cases(1200, seed=1000), folder, recipe)
+    config = TrainingConfig(ENCODER, depth=3, urgency=tuple(URGENCY), threads=1)
+    train(synthetic_cases(1200, seed=1000), folder, config)
     return folder

@@ -29,13 +29,13 @@ from schemas.ehr.mapping import EhrMapping, Hl7Place
 from schemas.errors import InputError, explain
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
 from streams.inference.rules import InferenceRules
-from streams.kafka.security import KafkaAccess, Mechanism
+from streams.kafka.security import KafkaSecurity, Mechanism
 from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
 from streams.retraining.rules import RetrainingRules
 
 if TYPE_CHECKING:
     from streams.kafka.clients import Broker
-    from streams.monitoring.state.redis_connection import RedisLink
+    from streams.monitoring.state.redis_connection import RedisConnection
     from streams.monitoring.state.redis_store import RedisStore
 
 SETTINGS_FILE = "triagewatch.toml"
@@ -178,23 +178,23 @@ class Settings(BaseSettings, EhrMapping):
         files = self.kafka_ca_file, self.kafka_cert_file, self.kafka_key_file
         tls = any((self.kafka_sasl, *files)) if self.kafka_tls is None else self.kafka_tls
         password = _secret(self.kafka_password, self.kafka_password_file)
-        access = KafkaAccess(tls, *files, self.kafka_sasl, self.kafka_username, password)
+        access = KafkaSecurity(tls, *files, self.kafka_sasl, self.kafka_username, password)
         return Broker(self.kafka, self.prefix, access)
 
     @property
     def store(self) -> "RedisStore":
         from streams.monitoring.state.redis_store import RedisStore
 
-        return RedisStore(self.redis_link)
+        return RedisStore(self.redis_connection)
 
     @property
-    def redis_link(self) -> "RedisLink":
-        from streams.monitoring.state.redis_connection import RedisLink
+    def redis_connection(self) -> "RedisConnection":
+        from streams.monitoring.state.redis_connection import RedisConnection
 
         access = {"ssl_ca_certs": str(self.redis_ca_file)} if self.redis_ca_file else {}
         if password := _secret(self.redis_password, self.redis_password_file):
             access["password"] = password.get_secret_value()
-        return RedisLink(self.redis.get_secret_value(), self.prefix, **access)
+        return RedisConnection(self.redis.get_secret_value(), self.prefix, **access)
 
     @property
     def console_secret(self) -> str | None:

@@ -19,7 +19,7 @@ from schemas import time_at
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing
-from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
 from tests.servers import KafkaServer, RedisServer
 
@@ -27,7 +27,7 @@ CLASSES = "12345"
 SECONDS_APART = 0.5
 
 
-class Stage:
+class LiveSite:
     """One site, under a prefix of its own."""
 
     def __init__(self, kafka: str, redis_url: str, scratch: Path) -> None:
@@ -35,7 +35,7 @@ class Stage:
         self.home = scratch / self.prefix
         self.broker, self.store = (
             Broker(kafka, self.prefix),
-            RedisStore(RedisLink(redis_url, self.prefix)),
+            RedisStore(RedisConnection(redis_url, self.prefix)),
         )
         self.topics, self.cluster = self.broker.topics, Cluster(self.broker)
         self.cluster.provide(self.topics, timedelta(days=90))
@@ -100,10 +100,10 @@ def wait_until(condition: Callable[[], object], every: float = 0.1) -> float:
 
 
 @contextmanager
-def servers() -> Iterator[Callable[[], Stage]]:
+def servers() -> Iterator[Callable[[], LiveSite]]:
     with (
         TemporaryDirectory() as folder,
         KafkaServer(Path(folder) / "kafka") as kafka,
         RedisServer(Path(folder) / "redis") as redis,
     ):
-        yield lambda: Stage(kafka.address, redis.url, Path(folder))
+        yield lambda: LiveSite(kafka.address, redis.url, Path(folder))

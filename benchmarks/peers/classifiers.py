@@ -18,8 +18,8 @@ from transformers import BertForSequenceClassification, BertModel, BertTokenizer
 
 from classifier.cases import Case
 from classifier.serving.onnx_runtime import onnxruntime  # with its telemetry off
-from classifier.training.activation_cache import TrunkCache
-from classifier.training.dataset import Material
+from classifier.training.activation_cache import ActivationCache
+from classifier.training.dataset import Dataset
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
@@ -110,16 +110,16 @@ class OnnxInt8:
 
 
 @torch.no_grad()
-def fp32_trunk(encoder: str, material: Material, layers: int) -> TrunkCache:
+def fp32_trunk(encoder: str, dataset: Dataset, layers: int) -> ActivationCache:
     """The frozen layers as transformers runs them, for short notes."""
     bert = BertModel.from_pretrained(encoder, num_hidden_layers=layers).eval()
-    windows = [reading.windows[0] for reading in material.readings]
+    windows = [reading.windows[0] for reading in dataset.readings]
     outputs = {}
     for length in set(map(len, windows)):
         alike = [case for case, window in enumerate(windows) if len(window) == length]
         ids = torch.tensor(np.array([windows[case] for case in alike]), dtype=torch.int64)
         outputs.update(zip(alike, bert(ids).last_hidden_state.numpy(), strict=True))
-    return TrunkCache(map(outputs.get, range(len(windows))), material.readings, io.BytesIO())
+    return ActivationCache(map(outputs.get, range(len(windows))), dataset.readings, io.BytesIO())
 
 
 class TfIdf:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 TEMPERATURES = (0.8, 1.0, 1.25, 1.6, 2.0, 2.6, 3.5)
-FIT_STEPS = 25
+CORRECTION_STEPS = 25
 TRUST_AFTER_A_CHANGE = 5.0
 UNSEEN_CASES = 0.02  # keeps every label possible after every prediction
 
@@ -31,7 +31,7 @@ class Correction:
         labelled_as, fits = np.eye(classes)[labels], []
         for temperature in TEMPERATURES:
             tempered, moves = _temper(rows, temperature), (np.eye(classes) + 1 / classes) / 2
-            for _ in range(FIT_STEPS):  # expectation and maximisation
+            for _ in range(CORRECTION_STEPS):  # expectation and maximisation
                 origins = tempered * moves.T[labels]
                 counts = (origins / origins.sum(axis=1, keepdims=True)).T @ labelled_as + prior
                 moves = counts / counts.sum(axis=1, keepdims=True)

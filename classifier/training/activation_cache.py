@@ -20,7 +20,7 @@ class States(NamedTuple):
     note_lengths: torch.Tensor
 
 
-class TrunkCache:
+class ActivationCache:
     """Keeps half-precision vectors in `store`, a file, as long notes can outgrow the memory."""
 
     def __init__(
@@ -50,10 +50,10 @@ class TrunkCache:
 
 def cache_trunk(
     trunk: Engine, readings: Sequence[Reading], store: IO[bytes], progress: Progress
-) -> TrunkCache:
+) -> ActivationCache:
     def outputs() -> Iterator[NDArray[np.float32]]:
         for done, vectors in trunk.run_in_batches(readings):
             yield vectors
             progress("Reading the notes", done, len(readings))
 
-    return TrunkCache(outputs(), readings, store)
+    return ActivationCache(outputs(), readings, store)

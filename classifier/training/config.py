@@ -43,7 +43,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
     """How to train. With a `parent`, the encoder and depth are the parent's."""
 
     encoder: str = DEFAULT_ENCODER

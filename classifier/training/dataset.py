@@ -14,7 +14,7 @@ from classifier.manifest import Manifest
 from classifier.model_folder import TOKENIZER, WEIGHTS, verify
 from classifier.network.encoder import Encoder
 from classifier.tokens import Reader, Reading
-from classifier.training.config import MIN_CASES, Recipe
+from classifier.training.config import MIN_CASES, TrainingConfig
 from classifier.training.depth import choose_depth
 from classifier.training.leakage import digests_of, seen_by
 from classifier.training.splitting import Split, Splitter, Unit, units_of
@@ -22,10 +22,10 @@ from schemas import InputError, Scale
 
 
 @dataclass(frozen=True)
-class Material:
+class Dataset:
     """Holds only the cases that the encoder can read; serving would refuse the others."""
 
-    recipe: Recipe
+    config: TrainingConfig
     parent: Manifest | None
     encoder: Encoder
     scale: Scale
@@ -37,18 +37,18 @@ class Material:
     units: list[Unit]
 
     @classmethod
-    def prepare(cls, cases: Sequence[Case], recipe: Recipe, progress: Progress) -> Self:
+    def prepare(cls, cases: Sequence[Case], config: TrainingConfig, progress: Progress) -> Self:
         if len(cases) < MIN_CASES:
             raise InputError(
                 f"training needs at least {MIN_CASES} notes with a label, and has {len(cases)}"
             )
-        parent = verify(recipe.parent) if recipe.parent else None
-        scale = _scale([case.label for case in cases], recipe, parent)
-        if _max_under_triage(recipe, parent) and scale.urgency is None:
+        parent = verify(config.parent) if config.parent else None
+        scale = _scale([case.label for case in cases], config, parent)
+        if _max_under_triage(config, parent) and scale.urgency is None:
             raise InputError("a limit on under-triage needs --urgency, which orders every class")
-        features = _features([case.note for case in cases], recipe, parent)
+        features = _features([case.note for case in cases], config, parent)
         progress("Loading the encoder", 0, None)
-        encoder = _encoder(recipe, parent)
+        encoder = _encoder(config, parent)
         progress("Loading the encoder", 1, 1)
 
         readings = [encoder.reader.read(case.note.text) for case in cases]
@@ -62,7 +62,7 @@ class Material:
             for reading, row in zip(readings, rows, strict=True)
         ]
         units = units_of(as_read, [case.group for case in cases])
-        return cls(recipe, parent, encoder, scale, features, cases, readings, rows, labels, units)
+        return cls(config, parent, encoder, scale, features, cases, readings, rows, labels, units)
 
     def splitter(self, seed: int, as_in_paper: bool) -> Splitter:
         known = np.flatnonzero(np.isin(digests_of(self.cases), self.seen_by_parent))
@@ -71,40 +71,40 @@ class Material:
 
     @property
     def seen_by_parent(self) -> NDArray[np.uint32]:
-        return seen_by(self.recipe.parent) if self.recipe.parent else digests_of([])
+        return seen_by(self.config.parent) if self.config.parent else digests_of([])
 
     @property
     def max_under_triage(self) -> float | None:
-        return _max_under_triage(self.recipe, self.parent)
+        return _max_under_triage(self.config, self.parent)
 
     def at_its_depth(self, split: Split, progress: Progress) -> Self:
-        """Cut the encoder down, unless the recipe or a parent has settled its depth."""
-        if self.recipe.depth or self.parent:
+        """Cut the encoder down, unless the user or a parent has settled its depth."""
+        if self.config.depth or self.parent:
             return self
         tested = set(split.test)
         sample = [unit[0] for unit in self.units if unit[0] not in tested]
-        np.random.default_rng(self.recipe.seed).shuffle(sample)
+        np.random.default_rng(self.config.seed).shuffle(sample)
         readings = [self.readings[case] for case in sample]
         depth = choose_depth(
-            self.encoder, readings, self.labels[sample], self.recipe.threads, progress
+            self.encoder, readings, self.labels[sample], self.config.threads, progress
         )
         return replace(self, encoder=self.encoder.cut_to(depth))
 
 
-def _scale(labels: Sequence[str], recipe: Recipe, parent: Manifest | None) -> Scale:
+def _scale(labels: Sequence[str], config: TrainingConfig, parent: Manifest | None) -> Scale:
     """A parent's classes keep their places, whether or not the labels still use them."""
     if parent is None:
-        return Scale.from_labels(labels, recipe.urgency)
+        return Scale.from_labels(labels, config.urgency)
     known = parent.scale
     new = [label for label in labels if known.index_of(label) is None]
     if not new:
-        return Scale.of(known.classes, recipe.urgency or known.urgency)
+        return Scale.of(known.classes, config.urgency or known.urgency)
     found = Scale.from_labels([*known.classes, *new]).classes
     added = [name for name in found if known.index_of(name) is None]
-    scale = Scale.of([*known.classes, *added], recipe.urgency)
+    scale = Scale.of([*known.classes, *added], config.urgency)
     # Without its order, or with it reversed, nothing would check the child for under-triage.
     order = tuple(name for name in scale.urgency or () if name in known.classes)
-    if known.urgency and not recipe.urgency and order != known.urgency:
+    if known.urgency and not config.urgency and order != known.urgency:
         raise InputError(
             "the labels add a class that has no place in the model's order of urgency; "
             "list every class, most urgent first, in --urgency or the setting urgency"
@@ -112,31 +112,31 @@ def _scale(labels: Sequence[str], recipe: Recipe, parent: Manifest | None) -> Sc
     return scale
 
 
-def _max_under_triage(recipe: Recipe, parent: Manifest | None) -> float | None:
+def _max_under_triage(config: TrainingConfig, parent: Manifest | None) -> float | None:
     """A child keeps its parent's limit, so that retraining does not drop the suggestions."""
     rule = parent.operating_point if parent else None
-    return recipe.max_under_triage or (rule.max_under_triage if rule else None)
+    return config.max_under_triage or (rule.max_under_triage if rule else None)
 
 
 def _features(
-    notes: Sequence[Note], recipe: Recipe, parent: Manifest | None
+    notes: Sequence[Note], config: TrainingConfig, parent: Manifest | None
 ) -> tuple[Feature, ...]:
     """A parent's features keep their places and encodings, so that its head still applies."""
     features = {field_key(each.name): each for each in (parent.feature_encodings if parent else ())}
-    for name in recipe.features:
+    for name in config.features:
         if field_key(name) not in features:
             features[field_key(name)] = Feature.fit(name, notes)
     return tuple(features.values())
 
 
-def _encoder(recipe: Recipe, parent: Manifest | None) -> Encoder:
-    if recipe.parent is None or parent is None:
+def _encoder(config: TrainingConfig, parent: Manifest | None) -> Encoder:
+    if config.parent is None or parent is None:
         # transformers takes seconds to import, and a parent holds all that is needed.
         from classifier.network.pretrained import load_encoder
 
-        return load_encoder(recipe.encoder, recipe.depth)
-    if recipe.depth not in (None, parent.depth):
+        return load_encoder(config.encoder, config.depth)
+    if config.depth not in (None, parent.depth):
         raise InputError(f"--from keeps its model's depth of {parent.depth}; leave out --depth")
-    reader = Reader.load(recipe.parent / TOKENIZER, parent.text)
-    weights = safetensors.numpy.load_file(recipe.parent / WEIGHTS)
+    reader = Reader.load(config.parent / TOKENIZER, parent.text)
+    weights = safetensors.numpy.load_file(config.parent / WEIGHTS)
     return Encoder(parent.encoder, parent.architecture, reader, weights)

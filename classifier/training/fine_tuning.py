@@ -14,7 +14,7 @@ from classifier.network.encoder import Encoder, Weights
 from classifier.network.head import Head, PaperHead
 from classifier.network.regression import calibrated_loss
 from classifier.network.top_layers import Top
-from classifier.training.activation_cache import TrunkCache
+from classifier.training.activation_cache import ActivationCache
 from classifier.training.config import Method
 from classifier.training.examples import Examples
 
@@ -46,7 +46,9 @@ def frozen_layers(encoder: Encoder, method: Method) -> int:
 
 
 class Tuner:
-    def __init__(self, encoder: Encoder, cache: TrunkCache, examples: Examples, method: Method):
+    def __init__(
+        self, encoder: Encoder, cache: ActivationCache, examples: Examples, method: Method
+    ):
         self._cache, self._examples, self._method = cache, examples, method
         layers = encoder.architecture.depth - frozen_layers(encoder, method)
         self._top = Top(encoder.weights, encoder.architecture, layers)

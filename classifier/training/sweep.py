@@ -16,9 +16,9 @@ from xxhash import xxh64_hexdigest
 
 from classifier.cases import Case, Progress
 from classifier.evaluation.metrics import measure
-from classifier.training.config import Method, Recipe
-from classifier.training.dataset import Material
-from classifier.training.trainer import Workshop
+from classifier.training.config import Method, TrainingConfig
+from classifier.training.dataset import Dataset
+from classifier.training.trainer import Trainer
 from schemas import InputError
 
 FACTORS = ("network", "optimiser", "learning_rate", "dropout")
@@ -53,23 +53,23 @@ class Summary:
 
 def sweep(
     cases: Sequence[Case],
-    recipe: Recipe,
+    config: TrainingConfig,
     methods: Sequence[Method],
     seeds: Sequence[int],
     journal: Path,
     progress: Progress,
 ) -> list[Run]:
     """Each run is added to `journal` as it ends, and those already there are not run again."""
-    material = Material.prepare(cases, recipe, progress)
-    material = material.at_its_depth(material.splitter(0, True).at_random(test=True), progress)
-    study = _study_of(material)
+    dataset = Dataset.prepare(cases, config, progress)
+    dataset = dataset.at_its_depth(dataset.splitter(0, True).at_random(test=True), progress)
+    study = _study_of(dataset)
     done = {(run.method, run.seed): run for run in _read(journal) if run.study == study}
     wanted = list(itertools.product(methods, seeds))
-    with Workshop(material, progress) as workshop, journal.open("a") as log:
+    with Trainer(dataset, progress) as trainer, journal.open("a") as log:
         for number, (method, seed) in enumerate(wanted):
             progress("Sweeping", number, len(wanted))
             if (method, seed) not in done:
-                done[method, seed] = _run(workshop, material, study, method, seed)
+                done[method, seed] = _run(trainer, dataset, study, method, seed)
                 print(done[method, seed].model_dump_json(), file=log, flush=True)
     return [done[key] for key in wanted]
 
@@ -113,11 +113,11 @@ def _by_seed(runs: Sequence[Run], metric: str) -> list[float]:
     return [mean(getattr(run, metric) for run in runs if run.seed == seed) for seed in seeds]
 
 
-def _run(workshop: Workshop, material: Material, study: str, method: Method, seed: int) -> Run:
-    split = material.splitter(seed, as_in_paper=True).at_random(test=True)
+def _run(trainer: Trainer, dataset: Dataset, study: str, method: Method, seed: int) -> Run:
+    split = dataset.splitter(seed, as_in_paper=True).at_random(test=True)
     started = time.monotonic()
-    best = workshop.tune(split, method, seed)
-    metrics = measure(best.test_scores.softmax(dim=1), material.labels[split.test], material.scale)
+    best = trainer.tune(split, method, seed)
+    metrics = measure(best.test_scores.softmax(dim=1), dataset.labels[split.test], dataset.scale)
     return Run(
         study=study,
         method=method,
@@ -129,11 +129,11 @@ def _run(workshop: Workshop, material: Material, study: str, method: Method, see
     )
 
 
-def _study_of(material: Material) -> str:
-    encoder, parent = material.encoder, material.parent
-    start = (encoder.name, encoder.architecture.depth, parent and parent.version, material.units)
-    tokens = [window.tobytes() for reading in material.readings for window in reading.windows]
-    arrays = [*tokens, material.rows.tobytes(), material.labels.tobytes()]
+def _study_of(dataset: Dataset) -> str:
+    encoder, parent = dataset.encoder, dataset.parent
+    start = (encoder.name, encoder.architecture.depth, parent and parent.version, dataset.units)
+    tokens = [window.tobytes() for reading in dataset.readings for window in reading.windows]
+    arrays = [*tokens, dataset.rows.tobytes(), dataset.labels.tobytes()]
     return xxh64_hexdigest(repr(start).encode() + b"".join(arrays))
 
 

@@ -1,4 +1,4 @@
-"""Fits any number of models to the same material, running its frozen layers only once."""
+"""Fits any number of models to the same dataset, running its frozen layers only once."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,9 +15,9 @@ from classifier.network.bag_of_words import fit_words
 from classifier.network.encoder import Weights
 from classifier.serving.onnx_graph import model_graph, trunk_graph
 from classifier.serving.onnx_runtime import Engine, thread_count
-from classifier.training.activation_cache import TrunkCache, cache_trunk
+from classifier.training.activation_cache import ActivationCache, cache_trunk
 from classifier.training.config import Method
-from classifier.training.dataset import Material
+from classifier.training.dataset import Dataset
 from classifier.training.examples import Examples
 from classifier.training.fine_tuning import Checkpoint, Tuner, frozen_layers
 from classifier.training.splitting import Split
@@ -38,54 +38,54 @@ class Fitted:
     on_test: NDArray[np.float64]
 
 
-class Workshop(ExitStack):
-    def __init__(self, material: Material, progress: Progress) -> None:
+class Trainer(ExitStack):
+    def __init__(self, dataset: Dataset, progress: Progress) -> None:
         super().__init__()
-        self._material, self._progress = material, progress
-        self._caches: dict[int, TrunkCache] = {}
+        self._dataset, self._progress = dataset, progress
+        self._caches: dict[int, ActivationCache] = {}
 
     def tune(self, split: Split, method: Method, seed: int) -> Checkpoint:
-        encoder = self._material.encoder
+        encoder = self._dataset.encoder
         cache = self._cache(frozen_layers(encoder, method))
-        with torch_settings(seed, self._material.recipe.threads):
+        with torch_settings(seed, self._dataset.config.threads):
             return Tuner(encoder, cache, self._examples(split), method).fine_tune(self._progress)
 
     def fit(self, split: Split) -> Fitted:
-        material, recipe = self._material, self._material.recipe
-        best = self.tune(split, recipe.method, recipe.seed)
+        dataset, config = self._dataset, self._dataset.config
+        best = self.tune(split, config.method, config.seed)
         self._progress("Calibrating", 0, None)
-        weights = {**material.encoder.without_head().weights, **best.weights}
-        if not recipe.method.network:
-            with torch_settings(recipe.seed, recipe.threads):
-                examples, start = self._examples(split), material.encoder.weights
+        weights = {**dataset.encoder.without_head().weights, **best.weights}
+        if not config.method.network:
+            with torch_settings(config.seed, config.threads):
+                examples, start = self._examples(split), dataset.encoder.weights
                 weights |= fit_words(examples, best.calibration_scores, start)
-        graph = model_graph(weights, material.encoder.architecture)
+        graph = model_graph(weights, dataset.encoder.architecture)
         # The graph that will serve gives the scores, so calibration covers its rounding too.
         scores = self._served_scores(graph, split.calibration + split.test)
         calibrating = len(split.calibration)
-        calibration = Calibration.fit(scores[:calibrating], material.labels[split.calibration])
+        calibration = Calibration.fit(scores[:calibrating], dataset.labels[split.calibration])
         on_calibration, on_test = np.split(calibration.apply(scores), [calibrating])
         self._progress("Calibrating", 1, 1)
         return Fitted(weights, graph, calibration, best.epoch, on_calibration, on_test)
 
     def _examples(self, split: Split) -> Examples:
-        material = self._material
-        features, labels = torch.tensor(material.rows), torch.tensor(material.labels)
-        return Examples(material.readings, features, labels, len(material.scale.classes), split)
+        dataset = self._dataset
+        features, labels = torch.tensor(dataset.rows), torch.tensor(dataset.labels)
+        return Examples(dataset.readings, features, labels, len(dataset.scale.classes), split)
 
-    def _cache(self, layers: int) -> TrunkCache:
+    def _cache(self, layers: int) -> ActivationCache:
         if layers not in self._caches:
-            material, encoder = self._material, self._material.encoder
+            dataset, encoder = self._dataset, self._dataset.encoder
             graph = trunk_graph(encoder.weights, encoder.architecture, layers)
-            trunk = Engine(graph, material.recipe.threads)
+            trunk = Engine(graph, dataset.config.threads)
             store = self.enter_context(SpooledTemporaryFile(CACHE_MEMORY_BYTES))  # noqa: SIM115
-            self._caches[layers] = cache_trunk(trunk, material.readings, store, self._progress)
+            self._caches[layers] = cache_trunk(trunk, dataset.readings, store, self._progress)
         return self._caches[layers]
 
     def _served_scores(self, graph: bytes, cases: list[int]) -> NDArray[np.float32]:
-        engine = Engine(graph, self._material.recipe.threads)
-        readings = [self._material.readings[case] for case in cases]
-        scored = engine.run_in_batches(readings, self._material.rows[cases])
+        engine = Engine(graph, self._dataset.config.threads)
+        readings = [self._dataset.readings[case] for case in cases]
+        scored = engine.run_in_batches(readings, self._dataset.rows[cases])
         return np.concatenate([scores for _, scores in scored])
 
 

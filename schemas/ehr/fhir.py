@@ -17,7 +17,7 @@ from schemas.errors import InputError
 from schemas.referrals import Attributes, Label, Referral
 
 REQUEST = "ServiceRequest"
-USUAL_TEXT = ("code", "orderDetail", "reasonCode", "reasonReference", "bodySite", "note")
+USUAL_FHIR_TEXT = ("code", "orderDetail", "reasonCode", "reasonReference", "bodySite", "note")
 CANCELLED = ("revoked", "entered-in-error")
 LABEL_WITHDRAWN = ("entered-in-error", "cancelled")
 LABELLED_AT = ("lastModified", "issued", "effectiveDateTime", "effectiveInstant")
@@ -58,7 +58,7 @@ def _referral(request: Resource, mapping: EhrMapping) -> Referral:
         return Referral.checked(referral_id=referral_id, cancelled=True)
     if fields.get("doNotPerform") is True:
         raise InputError("doNotPerform: it forbids a service, and so is not a referral")
-    values = [value for name in USUAL_TEXT for value in dig(fields, name)]
+    values = [value for name in USUAL_FHIR_TEXT for value in dig(fields, name)]
     if mapping.fhir_text:
         values = _select(mapping.fhir_text, request)
     received_at = _time_at(request, "authoredOn", mapping)

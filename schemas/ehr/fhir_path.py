@@ -15,7 +15,7 @@ from schemas.errors import InputError
 
 
 @cache
-def compiled(expression: str) -> Callable[..., list[Any]]:
+def compile_path(expression: str) -> Callable[..., list[Any]]:
     try:
         # fhirpathpy's own parser makes what it can of a mistyped expression, and says nothing.
         lexer = FHIRPathLexer(InputStream(expression))
@@ -32,7 +32,7 @@ def compiled(expression: str) -> Callable[..., list[Any]]:
 
 
 def select(expression: str, resource: Mapping[str, Any], **variables: object) -> list[Any]:
-    path = compiled(expression)
+    path = compile_path(expression)
     try:
         return path(resource, variables)
     except Exception:  # the library raises nothing narrower

@@ -15,7 +15,7 @@ CANCELLING = {("REF", "I14"), ("ADT", "A11")}
 SUPPORTED = "REF^I12, I13 and I14, and ADT^A04, A08 and A11"
 NO_TEXT = "it is an update with no clinical text, which leaves its referral as it was"
 
-USUAL_TEXT = [
+USUAL_HL7_TEXT = [
     Place.parse(place)
     for place in ("RF1-14", "RF1-10", "PV2-3", "PV2-12", "DG1-3", "DG1-4", "OBX-5", "NTE-3")
 ]
@@ -99,7 +99,7 @@ class _Reading:
     def _text(self) -> Iterator[str]:
         chosen = [Place.parse(place) for place in self._mapping.hl7_text]
         hidden = self._hidden_segments()
-        for place in chosen or USUAL_TEXT:
+        for place in chosen or USUAL_HL7_TEXT:
             if self._is_label(place):
                 continue
             lines = [

@@ -56,9 +56,9 @@ def _clinical_place(text: str) -> str:
 
 
 def _fhir_path(expression: str) -> str:
-    from schemas.ehr.fhir_path import compiled  # slow to import, and most sites set no path
+    from schemas.ehr.fhir_path import compile_path  # slow to import, and most sites set no path
 
-    compiled(expression)
+    compile_path(expression)
     return expression
 
 

@@ -24,7 +24,7 @@ class Response(NamedTuple):
     dead_letters: list[DeadLetter]
 
 
-class Triage:
+class Predictor:
     def __init__(self, registry: Registry, rules: InferenceRules) -> None:
         self._registry, self._rules = registry, rules
         self._model: Classifier | None = None
@@ -38,7 +38,7 @@ class Triage:
         retry = self._retry_at is not None and time.monotonic() >= self._retry_at
         if revision == self._revision and not retry:
             return
-        live = self._registry.ledger().live
+        live = self._registry.audit_log().live
         self._revision, self._retry_at = revision, None
         if self._model and self._model.manifest.version == live:
             return

@@ -4,14 +4,14 @@ import time
 
 from prometheus_client import Counter, Histogram
 
-from streams.inference.predictor import Triage
+from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
 from streams.kafka.topics import Outgoing, Record
 from streams.registry.announcer import Announcer
 from streams.registry.registry import Registry
 from streams.runtime import metrics
 from streams.runtime.agent import Batching, run_agent
-from streams.runtime.context import Station
+from streams.runtime.context import ServiceContext
 
 LATENCY = Histogram(
     "triagewatch_prediction_latency_seconds",
@@ -24,13 +24,13 @@ UNANSWERED = Counter("triagewatch_manual_triage", "Referrals that the model coul
 class InferenceService:
     batching = Batching(records=1024, seconds=0.02, bytes=200_000)  # 60 long notes: a few seconds
 
-    def __init__(self, station: Station, registry: Registry, rules: InferenceRules) -> None:
-        self._topics, self._publish = station.topics, station.publish
-        self._announcer = Announcer(registry, station.topics.models, station.publish)
-        self._triage = Triage(registry, rules)
+    def __init__(self, context: ServiceContext, registry: Registry, rules: InferenceRules) -> None:
+        self._topics, self._publish = context.topics, context.publish
+        self._announcer = Announcer(registry, context.topics.models, context.publish)
+        self._predictor = Predictor(registry, rules)
 
     def handle(self, records: list[Record]) -> None:
-        predictions, labels, dead_letters = self._triage.answer(records)
+        predictions, labels, dead_letters = self._predictor.answer(records)
         self._publish(
             [Outgoing.to(self._topics.predictions, prediction) for prediction in predictions]
             + [Outgoing.to(self._topics.labels, label, at) for label, at in labels]
@@ -43,13 +43,13 @@ class InferenceService:
         metrics.DEAD_LETTERS.inc(len(dead_letters))
 
     def tick(self) -> bool:
-        self._triage.follow_registry()
+        self._predictor.follow_registry()
         self._announcer.announce()
         return False
 
 
-def run_inference(station: Station, registry: Registry, rules: InferenceRules) -> None:
-    registry.ledger()  # a damaged audit log is better reported now than in the first batch
-    metrics.report_on_scrape(lambda: metrics.group_lag(station.role, station.broker))
-    metrics.report_on_scrape(lambda: metrics.model_standings(registry))
-    run_agent(station, InferenceService(station, registry, rules))
+def run_inference(context: ServiceContext, registry: Registry, rules: InferenceRules) -> None:
+    registry.audit_log()  # a damaged audit log is better reported now than in the first batch
+    metrics.report_on_scrape(lambda: metrics.group_lag(context.role, context.broker))
+    metrics.report_on_scrape(lambda: metrics.model_statuses(registry))
+    run_agent(context, InferenceService(context, registry, rules))

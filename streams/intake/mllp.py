@@ -18,9 +18,9 @@ from schemas.ehr.hl7_message import HEADER_BYTES, Condition, Hl7Error, Hl7Messag
 from schemas.ehr.hl7v2 import messages_in
 from schemas.ehr.intake import unforeseen
 from streams.kafka.admin import TopicsChangedError
-from streams.kafka.timestamps import Stamper
+from streams.kafka.timestamps import Timestamper
 from streams.kafka.topics import Outgoing
-from streams.runtime.context import STOP_SIGNALS, Station
+from streams.runtime.context import STOP_SIGNALS, ServiceContext
 
 START, END = b"\x0b", b"\x1c\r"
 MAX_MESSAGE_BYTES = 32_000_000  # room for a scanned letter, which is not passed on
@@ -46,10 +46,10 @@ def tls_for_senders(cert: Path, key: Path | None, client_ca: Path | None) -> ssl
     return context
 
 
-class Listener:
-    def __init__(self, station: Station, mapping: EhrMapping) -> None:
-        self._station, self._mapping = station, mapping
-        self._stamper = Stamper(station.topics)
+class MllpListener:
+    def __init__(self, context: ServiceContext, mapping: EhrMapping) -> None:
+        self._context, self._mapping = context, mapping
+        self._timestamper = Timestamper(context.topics)
         self._publishing = ThreadPoolExecutor(MAX_CONNECTIONS)
         self._connections = 0
         self._kafka_is_up = True
@@ -71,18 +71,18 @@ class Listener:
         return None
 
     async def _watch_kafka(self) -> str:
-        station = self._station
+        context = self._context
         while True:
             try:
-                await asyncio.to_thread(station.cluster.confirm, station.topic_ids)
+                await asyncio.to_thread(context.cluster.confirm, context.topic_ids)
             except TopicsChangedError as change:
                 return str(change)
             except KafkaError:
                 self._kafka_is_up = False
-                station.heartbeat.wait_for("Kafka")
+                context.heartbeat.wait_for("Kafka")
             else:
                 self._kafka_is_up = True
-                station.heartbeat.beat()
+                context.heartbeat.beat()
             await asyncio.sleep(CHECK_SECONDS)
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -116,7 +116,7 @@ class Listener:
             message = parsed
             if not is_whole:
                 raise InputError(f"it is over {MAX_MESSAGE_BYTES:,} bytes")
-            await self._publish(self._stamper.stamp(messages_in(message, self._mapping)))
+            await self._publish(self._timestamper.stamp(messages_in(message, self._mapping)))
         except Hl7Error as fault:
             return _answer(message, fault)
         except Exception as error:  # with no answer, the sender would repeat it for ever
@@ -126,7 +126,7 @@ class Listener:
 
     async def _publish(self, messages: list[Outgoing]) -> None:
         if self._kafka_is_up:
-            work = self._publishing.submit(self._station.publish, messages)
+            work = self._publishing.submit(self._context.publish, messages)
             try:
                 return await asyncio.wait_for(asyncio.wrap_future(work), KAFKA_SECONDS)
             except TimeoutError:

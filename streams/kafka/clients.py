@@ -9,7 +9,7 @@ from typing import Any
 from kafka import KafkaConsumer, KafkaProducer
 
 from schemas.limits import MAX_RECORD_BYTES
-from streams.kafka.security import KafkaAccess
+from streams.kafka.security import KafkaSecurity
 from streams.kafka.topics import CLOCK_SKEW_SECONDS, Outgoing, Record, Topics
 
 CONNECT_TIMEOUT_MS = 5_000
@@ -24,7 +24,7 @@ MAX_BATCH_BYTES = MAX_RECORD_BYTES + PRODUCER_BATCH_BYTES
 class Broker:
     address: str
     prefix: str
-    access: KafkaAccess = field(default_factory=KafkaAccess)
+    access: KafkaSecurity = field(default_factory=KafkaSecurity)
 
     @property
     def topics(self) -> Topics:

@@ -14,7 +14,7 @@ from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record
-from streams.monitoring.state.summary import Findings
+from streams.monitoring.state.summary import StateSummary
 
 # This consumer group's offsets mark how far the letters have been dealt with.
 ROLE = "dead-letters"
@@ -55,7 +55,7 @@ class DeadLetters:
                     letters[letter.key] = letter
         return sorted(letters.values(), key=lambda each: (each.topic, each.partition, each.offset))
 
-    def resubmit(self, monitor: Findings, mapping: EhrMapping) -> Resubmission:
+    def resubmit(self, monitor: StateSummary, mapping: EhrMapping) -> Resubmission:
         """Publish again each record that can now be read. The others stay on the list.
 
         A record keeps its time, so that it cannot outrank an amendment that came after it.
@@ -92,7 +92,7 @@ class DeadLetters:
             with closing(self._broker.consumer(ROLE)) as consumer:
                 consumer.commit(offsets)
 
-    def _check(self, record: Record, monitor: Findings, mapping: EhrMapping) -> None:
+    def _check(self, record: Record, monitor: StateSummary, mapping: EhrMapping) -> None:
         if record.topic == self._broker.topics.referrals:
             if reason := read_record(record.value, mapping).why_unusable:
                 raise InputError(reason)

@@ -8,7 +8,7 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaTimeoutError
 
 from streams.kafka.clients import CONNECT_TIMEOUT_MS, Broker, poll
-from streams.kafka.topics import Partition, Record, Stretch
+from streams.kafka.topics import Partition, Record, RecordRange
 
 POLL_MS = 20
 GIVE_UP_SECONDS = 10
@@ -27,7 +27,7 @@ class PartitionReader:
         if "_consumer" in vars(self):
             self._consumer.close()
 
-    def read(self, starts: Mapping[Partition, int], limit: int) -> list[Stretch]:
+    def read(self, starts: Mapping[Partition, int], limit: int) -> list[RecordRange]:
         """Read on from each start, and return once one has moved. One must be before its end."""
         consumer, deadline = self._consumer, time.monotonic() + GIVE_UP_SECONDS
         wanted = {TopicPartition(*partition): start for partition, start in starts.items()}
@@ -37,8 +37,8 @@ class PartitionReader:
             consumer.seek(partition, start)
         while time.monotonic() < deadline:
             records = poll(consumer, limit, POLL_MS)
-            stretches = [
-                Stretch(
+            ranges = [
+                RecordRange(
                     Partition(*partition),
                     start,
                     consumer.position(partition, CONNECT_TIMEOUT_MS) or start,
@@ -46,12 +46,12 @@ class PartitionReader:
                 )
                 for partition, start in wanted.items()
             ]
-            if any(stretch.end != stretch.start for stretch in stretches):
-                return stretches
+            if any(span.end != span.start for span in ranges):
+                return ranges
         raise KafkaTimeoutError
 
     def between(self, partition: Partition, start: int, end: int) -> Iterator[Record]:
         while start < end:
-            (stretch,) = self.read({partition: start}, min(RECORDS_AT_ONCE, end - start))
-            yield from (record for record in stretch.records if record.offset < end)
-            start = stretch.end
+            (span,) = self.read({partition: start}, min(RECORDS_AT_ONCE, end - start))
+            yield from (record for record in span.records if record.offset < end)
+            start = span.end

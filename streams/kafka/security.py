@@ -22,7 +22,7 @@ TLS_ALERT = 0x1503  # how a TLS listener's protest starts, which a plain client 
 
 
 @dataclass(frozen=True)
-class KafkaAccess:
+class KafkaSecurity:
     tls: bool = False
     ca_file: Path | None = None
     cert_file: Path | None = None

@@ -9,7 +9,7 @@ from streams.kafka.topics import Outgoing, Topics
 MILLISECOND = 0.001
 
 
-class Stamper:
+class Timestamper:
     """Revisions in one millisecond count as one, and the last wins. So each gets its own.
 
     A label gets the time of the revision before it, which therefore never counts as earlier: a

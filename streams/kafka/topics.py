@@ -93,7 +93,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RecordRange:
     """Every record of a partition from `start` up to `end`.
 
     There may be fewer records than offsets: transactions and retention leave holes.
@@ -105,7 +105,7 @@ class Stretch:
     records: list[Record]
 
 
-def stretches_of(records: list[Record]) -> list[Stretch]:
+def ranges_of(records: list[Record]) -> list[RecordRange]:
     """Group records into unbroken runs of offsets."""
     runs: dict[tuple[str, int], list[list[Record]]] = {}
     for record in records:
@@ -115,7 +115,7 @@ def stretches_of(records: list[Record]) -> list[Stretch]:
         else:
             of_partition.append([record])
     return [
-        Stretch(Partition(*partition), run[0].offset, run[-1].offset + 1, run)
+        RecordRange(Partition(*partition), run[0].offset, run[-1].offset + 1, run)
         for partition, of_partition in runs.items()
         for run in of_partition
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from schemas import DriftEvent
 from schemas.events import NO_MODEL
 from streams.monitoring.checks.warnings import Occasion
-from streams.monitoring.drift.model_monitor import Model, Moment, Watch
+from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
 from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
 from streams.monitoring.drift.subgroups import blind_among
 from streams.monitoring.join.entry import Forecast
@@ -56,7 +56,7 @@ class Judging:
             np.array([own + [EVERYONE] * (width - len(own)) for own in groups], np.int16),
         )
         chronicle = self._changes.chronicle(model.version, self._store)
-        watch = Watch(model, self._rules, self._store.watch(model.version), chronicle)
+        watch = ModelMonitor(model, self._rules, self._store.watch(model.version), chronicle)
         yield from watch.judge(outcomes, lambda row: Moment(joined[row].referral_id, self._now))
         self._changes.watches[model.version] = watch.snapshot()
         yield from version.vitals.note_outcomes(
@@ -70,12 +70,12 @@ class Judging:
     def _check_supply(self) -> Iterator[DriftEvent]:
         state, latest = self._state, self._state.latest_version
         position = state.versions[latest].judged if latest else 0
-        for concern in chain(
+        for result in chain(
             state.supply.read_shares(state.counts),
             state.supply.read_waits(
                 state.counts, state.patience, self._rules.label_wait, state.clock
             ),
         ):
             yield from state.notices.update(
-                concern, Occasion(latest or NO_MODEL, position, self._now)
+                result, Occasion(latest or NO_MODEL, position, self._now)
             )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, ModelEvent, Prediction
-from streams.kafka.topics import Outgoing, Partition, Record, Stretch, Topics
+from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, Topics
 from streams.monitoring.join.join import Join
 from streams.monitoring.judging import Judging
 from streams.monitoring.rules import MonitorRules
@@ -16,7 +16,7 @@ from streams.monitoring.versions import Versions
 
 
 @dataclass(frozen=True)
-class Survey:
+class PartitionEnds:
     """Where every partition ended at one time. One that is read to there is read to that time."""
 
     at: float
@@ -37,7 +37,11 @@ class Monitor:
         self._store, self._rules, self._topics, self._publish = store, rules, topics, publish
 
     def step(
-        self, stretches: Sequence[Stretch], survey: Survey, now: float, erase: Sequence[str] = ()
+        self,
+        ranges: Sequence[RecordRange],
+        ends_seen: PartitionEnds,
+        now: float,
+        erase: Sequence[str] = (),
     ) -> bool:
         """Apply the records exactly once. Return whether the queue has more to let out.
 
@@ -50,7 +54,7 @@ class Monitor:
         """
         while True:
             changes = _begin(self._store.state())
-            has_more = self._compute(changes, stretches, survey, now, erase)
+            has_more = self._compute(changes, ranges, ends_seen, now, erase)
             if self._store.commit(changes):
                 break
         state = changes.state
@@ -63,13 +67,13 @@ class Monitor:
     def _compute(
         self,
         changes: Changes,
-        stretches: Sequence[Stretch],
-        survey: Survey,
+        ranges: Sequence[RecordRange],
+        ends_seen: PartitionEnds,
         now: float,
         erase: Sequence[str],
     ) -> bool:
         state, topics = changes.state, self._topics
-        if survey.ends:  # which `erase` has none of: it is no sign that a monitor runs
+        if ends_seen.ends:  # which `erase` has none of: it is no sign that a monitor runs
             state.stepped_at = now
         versions = Versions(state, self._rules)
         join = Join(self._store, changes, versions, self._rules, now)
@@ -77,7 +81,7 @@ class Monitor:
         events: list[DriftEvent] = []
 
         kinds, messages = topics.kinds, []
-        for record in _take_new(state, stretches, survey, now):
+        for record in _take_new(state, ranges, ends_seen, now):
             try:
                 messages.append((kinds[record.topic].decode(record.value), record))
             except InputError as fault:
@@ -120,31 +124,31 @@ def _begin(state: State) -> Changes:
 
 
 def _take_new(
-    state: State, stretches: Sequence[Stretch], survey: Survey, now: float
+    state: State, ranges: Sequence[RecordRange], ends_seen: PartitionEnds, now: float
 ) -> list[Record]:
     """Move the cursors on, and return the records that they passed over.
 
-    A stretch that starts beyond its cursor is left: those before it must be fetched first.
+    A span that starts beyond its cursor is left: those before it must be fetched first.
     """
-    for topic, topic_id in survey.topic_ids.items():
+    for topic, topic_id in ends_seen.topic_ids.items():
         if state.topic_ids.setdefault(topic, topic_id) != topic_id:  # it was made again
             state.topic_ids[topic] = topic_id
             state.cursors = {p: cursor for p, cursor in state.cursors.items() if p.topic != topic}
-    for partition in survey.ends:
+    for partition in ends_seen.ends:
         cursor = state.cursors.setdefault(partition, Cursor())
-        if survey.shrunk.get(partition) == cursor.offset:
+        if ends_seen.shrunk.get(partition) == cursor.offset:
             state.cursors[partition] = Cursor()
     new: list[Record] = []
-    for stretch in stretches:
-        cursor = state.cursors.setdefault(stretch.partition, Cursor())
-        if stretch.start <= cursor.offset < stretch.end:
-            records = [record for record in stretch.records if record.offset >= cursor.offset]
+    for span in ranges:
+        cursor = state.cursors.setdefault(span.partition, Cursor())
+        if span.start <= cursor.offset < span.end:
+            records = [record for record in span.records if record.offset >= cursor.offset]
             new += records
-            cursor.offset = stretch.end
+            cursor.offset = span.end
             if records:
                 cursor.time = min(records[-1].time, now)
-    for partition, end in survey.ends.items():
+    for partition, end in ends_seen.ends.items():
         cursor = state.cursors[partition]
         if cursor.offset >= end:
-            cursor.time = max(cursor.time, survey.at)
+            cursor.time = max(cursor.time, ends_seen.at)
     return new

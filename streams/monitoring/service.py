@@ -12,14 +12,14 @@ from redis import ResponseError
 from streams.kafka.admin import Cluster
 from streams.kafka.lag import lag_of
 from streams.kafka.partition_reader import PartitionReader
-from streams.kafka.topics import Outgoing, Partition, Record, Stretch, stretches_of
+from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, ranges_of
 from streams.monitoring.metrics import monitor_metrics
-from streams.monitoring.monitor import Monitor, Survey
+from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.redis_store import RedisStore
 from streams.runtime import metrics
 from streams.runtime.agent import Batching, run_agent
-from streams.runtime.context import Station
+from streams.runtime.context import ServiceContext
 
 # Faust has had its chance to deliver a partition's next record after this long.
 STRANDED_AFTER_SECONDS = 3.0
@@ -37,78 +37,80 @@ class MonitorService:
 
     batching = Batching(records=2000, seconds=0.1, bytes=8_000_000)
 
-    def __init__(self, station: Station, store: RedisStore, rules: MonitorRules) -> None:
-        self._station, self._store = station, store
-        self._monitor = Monitor(store, rules, station.topics, self._publish)
-        self._reader = PartitionReader(station.broker)
-        self._survey = station.outlast(self._take_survey)
+    def __init__(self, context: ServiceContext, store: RedisStore, rules: MonitorRules) -> None:
+        self._context, self._store = context, store
+        self._monitor = Monitor(store, rules, context.topics, self._publish)
+        self._reader = PartitionReader(context.broker)
+        self._ends_seen = context.retry(self._read_ends)
         # The offset at which each cursor was last seen, and since when Faust has not helped it.
         self._standing: dict[Partition, tuple[int, float]] = {}
 
     def handle(self, records: list[Record]) -> None:
-        stretches = stretches_of(records)
-        self._monitor.step(stretches, self._survey, time.time())
-        for stretch in stretches:
-            offset, _ = self._standing.get(stretch.partition, (0, 0.0))
-            if stretch.start <= offset:
-                self._standing.pop(stretch.partition, None)
+        ranges = ranges_of(records)
+        self._monitor.step(ranges, self._ends_seen, time.time())
+        for span in ranges:
+            offset, _ = self._standing.get(span.partition, (0, 0.0))
+            if span.start <= offset:
+                self._standing.pop(span.partition, None)
 
     def tick(self) -> bool:
         """Move the clock on, so that a quiet stream leaves nothing stuck."""
         offsets = self._store.state().offsets
-        self._survey = self._take_survey()
-        ends = self._survey.ends
+        self._ends_seen = self._read_ends()
+        ends = self._ends_seen.ends
         shrunk = {p: offset for p, offset in offsets.items() if offset > ends.get(p, offset)}
-        stretches = self._read_stranded({p: offsets.get(p, 0) for p in ends})
-        has_more = self._monitor.step(stretches, replace(self._survey, shrunk=shrunk), time.time())
-        return has_more or bool(stretches)
+        ranges = self._read_stranded({p: offsets.get(p, 0) for p in ends})
+        has_more = self._monitor.step(ranges, replace(self._ends_seen, shrunk=shrunk), time.time())
+        return has_more or bool(ranges)
 
-    def _take_survey(self) -> Survey:
-        station = self._station
-        return Survey(time.time(), station.cluster.ends(station.inputs), station.topic_ids)
+    def _read_ends(self) -> PartitionEnds:
+        context = self._context
+        return PartitionEnds(time.time(), context.cluster.ends(context.inputs), context.topic_ids)
 
-    def _read_stranded(self, offsets: dict[Partition, int]) -> list[Stretch]:
+    def _read_stranded(self, offsets: dict[Partition, int]) -> list[RecordRange]:
         now, stranded = time.monotonic(), {}
         for partition, offset in offsets.items():
             seen, since = self._standing.get(partition, (None, now))
-            if offset != seen or offset >= self._survey.ends[partition]:
+            if offset != seen or offset >= self._ends_seen.ends[partition]:
                 self._standing[partition] = (offset, now)
             elif now - since >= STRANDED_AFTER_SECONDS:
                 stranded[partition] = offset
         if not stranded:
             return []
-        stretches = self._lost(stranded) or self._reader.read(stranded, self.batching.records)
-        for stretch in stretches:
-            self._standing[stretch.partition] = (stretch.end, now - STRANDED_AFTER_SECONDS)
-        return stretches
+        ranges = self._lost(stranded) or self._reader.read(stranded, self.batching.records)
+        for span in ranges:
+            self._standing[span.partition] = (span.end, now - STRANDED_AFTER_SECONDS)
+        return ranges
 
-    def _lost(self, starts: dict[Partition, int]) -> list[Stretch]:
+    def _lost(self, starts: dict[Partition, int]) -> list[RecordRange]:
         """What Kafka's retention has taken before we could read it."""
-        firsts = self._station.cluster.beginnings(self._station.inputs)
-        lost = [Stretch(p, at, firsts[p], []) for p, at in starts.items() if firsts.get(p, 0) > at]
+        firsts = self._context.cluster.beginnings(self._context.inputs)
+        lost = [
+            RecordRange(p, at, firsts[p], []) for p, at in starts.items() if firsts.get(p, 0) > at
+        ]
         for each in lost:
             gone = each.start, each.end - 1, *each.partition
             log.warning("Kafka no longer has offsets %d to %d of %s, partition %d", *gone)
         return lost
 
     def _publish(self, messages: Sequence[Outgoing]) -> None:
-        self._station.publish(messages)
-        dead_letters = self._station.topics.dead_letters
+        self._context.publish(messages)
+        dead_letters = self._context.topics.dead_letters
         metrics.DEAD_LETTERS.inc(sum(message.topic == dead_letters for message in messages))
 
 
-def run_monitor(station: Station, store: RedisStore, rules: MonitorRules) -> None:
+def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules) -> None:
     def lag() -> Iterable[Metric]:
-        with closing(Cluster(station.broker)) as cluster:
+        with closing(Cluster(context.broker)) as cluster:
             offsets = store.state().offsets
-            yield metrics.lag_metric(lag_of(station.role, offsets, cluster, station.broker))
+            yield metrics.lag_metric(lag_of(context.role, offsets, cluster, context.broker))
 
     try:
-        station.outlast(store.refuse_eviction)
+        context.retry(store.refuse_eviction)
     except ResponseError:  # Redis classes INFO as dangerous, so many users are barred from it
         log.warning("Redis refuses INFO; make sure that its maxmemory-policy is noeviction")
-    station.outlast(store.state)
+    context.retry(store.state)
     metrics.report_on_scrape(lag)
     metrics.report_on_scrape(lambda: monitor_metrics(store))
-    log.info("watching %s", ", ".join(station.inputs))
-    run_agent(station, MonitorService(station, store, rules))
+    log.info("watching %s", ", ".join(context.inputs))
+    run_agent(context, MonitorService(context, store, rules))

@@ -9,7 +9,7 @@ from schemas.limits import MAX_MODEL_VERSIONS
 from streams.kafka.topics import CLOCK_SKEW_SECONDS
 from streams.monitoring.drift.event_ids import stable_id
 from streams.monitoring.drift.model_monitor import Model
-from streams.monitoring.drift.subgroups import BLIND, name_of, number_of
+from streams.monitoring.drift.subgroups import BLIND, group_name, number_of
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import State
 from streams.monitoring.state.summary import Version
@@ -54,7 +54,7 @@ class Versions:
         groups = (
             (name, group_of(name, value)) for name, value in (prediction.groups or {}).items()
         )
-        names = [BLIND] * prediction.blind + [name_of(n, group) for n, group in groups if group]
+        names = [BLIND] * prediction.blind + [group_name(n, group) for n, group in groups if group]
         known = self._version(prediction.model_version).groups
         return [number_of(name, known) for name in names]
 

@@ -19,7 +19,7 @@ class Announcer:
         """Publish the steps that are new. After a crash a step may go out twice, with one id."""
         if (revision := self._registry.revision) == self._revision:
             return
-        steps = self._registry.ledger().steps
+        steps = self._registry.audit_log().steps
         # The bookmark is shared, because every worker with this home folder announces.
         marked = self._bookmark.read_text() if self._bookmark.exists() else None
         known = [number for number, step in enumerate(steps, 1) if step.event_id == marked]

@@ -17,15 +17,15 @@ from schemas.events import ModelAction
 
 AUDIT_LOG = "audit.jsonl"
 
-Standing = Literal["live", "suspended", "candidate", "superseded", "rejected", "retired"]
+ModelStatus = Literal["live", "suspended", "candidate", "superseded", "rejected", "retired"]
 
 
 @dataclass
-class Ledger:
+class AuditLog:
     """What the audit log adds up to."""
 
     steps: list[ModelEvent] = field(default_factory=list)
-    standings: dict[str, Standing] = field(default_factory=dict)
+    statuses: dict[str, ModelStatus] = field(default_factory=dict)
     # The models that have served, oldest first, less those that were rolled back.
     succession: list[str] = field(default_factory=list)
     clock: Callable[[], float] = time.time
@@ -37,7 +37,7 @@ class Ledger:
 
     @property
     def live(self) -> str | None:
-        return self.current if self.current and self.standings[self.current] == "live" else None
+        return self.current if self.current and self.statuses[self.current] == "live" else None
 
     @property
     def is_overruled(self) -> bool:
@@ -47,8 +47,8 @@ class Ledger:
         ]
         return bool(moves) and moves[-1] != "promoted"
 
-    def having(self, standing: Standing) -> list[str]:
-        return [version for version, own in self.standings.items() if own == standing]
+    def having(self, status: ModelStatus) -> list[str]:
+        return [version for version, own in self.statuses.items() if own == status]
 
     def steps_of(self, version: str) -> list[ModelEvent]:
         return [step for step in self.steps if step.model_version == version]
@@ -59,11 +59,11 @@ class Ledger:
     def summary(self, version: str) -> dict[str, Any]:
         shown = {"model_version", "at", "parent", "incident_id", "origin", "evidence"}
         origin = self.registration(version).model_dump(mode="json", include=shown)
-        return origin | {"status": self.standings[version]}
+        return origin | {"status": self.statuses[version]}
 
     def resolve(self, version: str) -> str:
         """Accept the start of a version, as git does."""
-        matches = [known for known in self.standings if version and known.startswith(version)]
+        matches = [known for known in self.statuses if version and known.startswith(version)]
         if len(matches) != 1:
             fault = "matches several models" if matches else "is not in the registry"
             raise InputError(f'"{version}" {fault}; see `triagewatch models list`')
@@ -74,13 +74,13 @@ class Ledger:
         version = step.model_version
         if step.action in ("added", "trained"):
             refused = step.evidence and step.evidence.refusal  # even if the next line was lost
-            self.standings[version] = "rejected" if refused else "candidate"
+            self.statuses[version] = "rejected" if refused else "candidate"
         elif step.action in ("rejected", "superseded", "suspended"):
-            self.standings[version] = step.action
+            self.statuses[version] = step.action
         elif step.action in ("promoted", "rolled_back"):
             if step.replaces:
-                self.standings[step.replaces] = "retired"
-            self.standings[version] = "live"
+                self.statuses[step.replaces] = "retired"
+            self.statuses[version] = "live"
             if step.action == "rolled_back":
                 self.succession.pop()
             elif version != self.current:
@@ -100,14 +100,14 @@ class Ledger:
         self.take("promoted", version, by, replaces=replaces)
 
 
-def read_ledger(home: Path) -> Ledger:
-    ledger = Ledger()
+def read_audit_log(home: Path) -> AuditLog:
+    audit_log = AuditLog()
     for number, line in enumerate(whole_lines(home).splitlines(), start=1):
         try:
-            ledger.apply(ModelEvent.decode(line))
+            audit_log.apply(ModelEvent.decode(line))
         except InputError as fault:
             raise InputError(f"{home / AUDIT_LOG}, line {number}: {fault}") from None
-    return ledger
+    return audit_log
 
 
 def whole_lines(home: Path) -> bytes:

@@ -15,7 +15,7 @@ from filelock import FileLock
 from classifier.model_folder import model_files, verify
 from schemas import InputError
 from schemas.events import NO_MODEL, GateEvidence, Origin
-from streams.registry.audit_log import AUDIT_LOG, Ledger, read_ledger, whole_lines
+from streams.registry.audit_log import AUDIT_LOG, AuditLog, read_audit_log, whole_lines
 
 OURSELVES = "triagewatch"
 # Training writes a model, and the registry copies it. A full bert-base takes about half a gigabyte.
@@ -25,33 +25,33 @@ ROOM_FOR_A_MODEL = 1_200_000_000
 class Registry:
     def __init__(self, home: Path, clock: Callable[[], float] = time.time) -> None:
         self.home, self._clock = home, clock
-        self.audit_log = home / AUDIT_LOG
+        self.audit_file = home / AUDIT_LOG
 
     def folder(self, version: str) -> Path:
         return self.home / "models" / version
 
     @property
     def revision(self) -> int:
-        """Changes with every step, and costs far less to ask for than the ledger."""
-        return self.audit_log.stat().st_size if self.audit_log.exists() else 0
+        """Changes with every step, and costs far less to ask for than the audit log."""
+        return self.audit_file.stat().st_size if self.audit_file.exists() else 0
 
     def has_room_for_a_model(self) -> bool:
-        current = self.ledger().current
+        current = self.audit_log().current
         size = current and sum(file.stat().st_size for file in self.folder(current).glob("*"))
         return shutil.disk_usage(self.home).free >= (3 * size if size else ROOM_FOR_A_MODEL)
 
-    def ledger(self) -> Ledger:
-        return read_ledger(self.home)
+    def audit_log(self) -> AuditLog:
+        return read_audit_log(self.home)
 
     def add(self, source: Path, by: str) -> str:
         """Register a model that was trained elsewhere. The first goes live."""
         manifest = verify(source)
-        with self._changing() as ledger:
+        with self._changing() as audit_log:
             self._copy_in(source, manifest.version)
-            if manifest.version not in ledger.standings:
-                ledger.take("added", manifest.version, by, parent=manifest.parent)
-                if ledger.current is None:
-                    ledger.promote(manifest.version, by, "the first model")
+            if manifest.version not in audit_log.statuses:
+                audit_log.take("added", manifest.version, by, parent=manifest.parent)
+                if audit_log.current is None:
+                    audit_log.promote(manifest.version, by, "the first model")
         return manifest.version
 
     def propose(
@@ -65,83 +65,87 @@ class Registry:
         """Register what retraining made, with the gate's verdict."""
         manifest = verify(source)
         version = manifest.version
-        with self._changing() as ledger:
-            if version in ledger.standings:  # the same attempt again, after a crash
+        with self._changing() as audit_log:
+            if version in audit_log.statuses:  # the same attempt again, after a crash
                 return version
             self._copy_in(source, version)
-            trained = {step.model_version for step in ledger.steps if step.action == "trained"}
-            waiting = [other for other in ledger.having("candidate") if other in trained]
+            trained = {step.model_version for step in audit_log.steps if step.action == "trained"}
+            waiting = [other for other in audit_log.having("candidate") if other in trained]
             details = {"parent": manifest.parent, "incident_id": incident_id, "origin": origin}
-            ledger.take("trained", version, OURSELVES, evidence=evidence, **details)
+            audit_log.take("trained", version, OURSELVES, evidence=evidence, **details)
             if evidence.refusal:
-                ledger.take("rejected", version, OURSELVES, reason=evidence.refusal)
+                audit_log.take("rejected", version, OURSELVES, reason=evidence.refusal)
                 return version
             for other in waiting:
-                ledger.take("superseded", other, OURSELVES, reason=f"{version} saw more cases")
+                audit_log.take("superseded", other, OURSELVES, reason=f"{version} saw more cases")
             # People may have changed the live model while this one was training.
-            if promote and ledger.current == evidence.compared_with and not ledger.is_overruled:
-                ledger.promote(version, OURSELVES, "it passed the gate, and promotion is auto")
+            if (
+                promote
+                and audit_log.current == evidence.compared_with
+                and not audit_log.is_overruled
+            ):
+                audit_log.promote(version, OURSELVES, "it passed the gate, and promotion is auto")
         return version
 
     def approve(self, version: str, by: str, reason: str | None = None) -> str:
-        with self._changing() as ledger:
-            version = ledger.resolve(version)
-            if ledger.standings[version] == "rejected":
+        with self._changing() as audit_log:
+            version = audit_log.resolve(version)
+            if audit_log.statuses[version] == "rejected":
                 raise InputError(f"{version} was rejected; see `triagewatch models show {version}`")
-            if version != ledger.live:
+            if version != audit_log.live:
                 verify(self.folder(version))
-                ledger.promote(version, by, reason)
+                audit_log.promote(version, by, reason)
         return version
 
     def reject(self, version: str, by: str, reason: str | None = None) -> str:
-        with self._changing() as ledger:
-            version = ledger.resolve(version)
-            if (standing := ledger.standings[version]) not in ("candidate", "superseded"):
-                raise InputError(f"only a candidate can be rejected, and {version} is {standing}")
-            ledger.take("rejected", version, by, reason=reason)
+        with self._changing() as audit_log:
+            version = audit_log.resolve(version)
+            if (status := audit_log.statuses[version]) not in ("candidate", "superseded"):
+                raise InputError(f"only a candidate can be rejected, and {version} is {status}")
+            audit_log.take("rejected", version, by, reason=reason)
         return version
 
     def roll_back(self, by: str, reason: str | None = None) -> str:
-        with self._changing() as ledger:
-            if len(ledger.succession) < 2:
+        with self._changing() as audit_log:
+            if len(audit_log.succession) < 2:
                 raise InputError(
                     "there is none to go back to; `models approve VERSION` makes a model live"
                 )
-            earlier, current = ledger.succession[-2:]
+            earlier, current = audit_log.succession[-2:]
             verify(self.folder(earlier))
-            ledger.take("rolled_back", earlier, by, reason=reason, replaces=current)
+            audit_log.take("rolled_back", earlier, by, reason=reason, replaces=current)
         return earlier
 
     def suspend(self, by: str, reason: str | None = None) -> str:
-        with self._changing() as ledger:
-            if (version := ledger.live) is None:
+        with self._changing() as audit_log:
+            if (version := audit_log.live) is None:
                 raise InputError("no model is live")
-            ledger.take("suspended", version, by, reason=reason)
+            audit_log.take("suspended", version, by, reason=reason)
         return version
 
     def withdraw_candidates(self, incident_id: str) -> None:
         """They have learned a policy that no longer holds."""
-        with self._changing() as ledger:
-            for version in ledger.having("candidate"):
-                if ledger.registration(version).incident_id == incident_id:
-                    ledger.take("superseded", version, OURSELVES, reason="the change was undone")
+        with self._changing() as audit_log:
+            for version in audit_log.having("candidate"):
+                if audit_log.registration(version).incident_id == incident_id:
+                    audit_log.take("superseded", version, OURSELVES, reason="the change was undone")
 
     def note_request(self, by: str, reason: str | None) -> str:
         """Record that a person asked for retraining, and return the step's id."""
-        with self._changing() as ledger:
-            ledger.take("requested", ledger.current or NO_MODEL, by, reason=reason)
-        return ledger.steps[-1].event_id
+        with self._changing() as audit_log:
+            audit_log.take("requested", audit_log.current or NO_MODEL, by, reason=reason)
+        return audit_log.steps[-1].event_id
 
     @contextmanager
-    def _changing(self) -> Iterator[Ledger]:
+    def _changing(self) -> Iterator[AuditLog]:
         """Lock the registry, and append the steps that the block takes."""
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             with FileLock(self.home / "registry.lock"):
-                ledger = replace(self.ledger(), clock=self._clock)
-                recorded = len(ledger.steps)
-                yield ledger
-                self._append(b"".join(step.encode() + b"\n" for step in ledger.steps[recorded:]))
+                audit_log = replace(self.audit_log(), clock=self._clock)
+                recorded = len(audit_log.steps)
+                yield audit_log
+                self._append(b"".join(step.encode() + b"\n" for step in audit_log.steps[recorded:]))
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
@@ -152,14 +156,14 @@ class Registry:
         """All of them or none: an approval must not be left without its promotion."""
         length = len(whole_lines(self.home))
         try:
-            with self.audit_log.open("ab") as log:
+            with self.audit_file.open("ab") as log:
                 log.truncate(length)
                 log.write(lines)
                 log.flush()
                 os.fsync(log.fileno())
         except OSError:
             with suppress(OSError):
-                os.truncate(self.audit_log, length)
+                os.truncate(self.audit_file, length)
             raise
 
     def _copy_in(self, source: Path, version: str) -> None:

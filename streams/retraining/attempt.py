@@ -12,7 +12,7 @@ import numpy as np
 from classifier.calibration.recalibration import recalibrate
 from classifier.cases import Case, Progress
 from classifier.serving.classifier import Classifier
-from classifier.training.config import Recipe
+from classifier.training.config import TrainingConfig
 from classifier.training.leakage import digests_of, seen_by
 from schemas import InputError, Scale, time_at
 from schemas.events import Origin
@@ -20,7 +20,7 @@ from schemas.scale import fold
 from streams.registry.registry import Registry
 from streams.retraining import schedule
 from streams.retraining.archive import Archive, ArchivedCase
-from streams.retraining.gate import compare, refusal, usual_under_triage
+from streams.retraining.gate import compare_with_live, refusal, usual_under_triage
 from streams.retraining.job import Job, JobFile
 from streams.retraining.rules import RetrainingRules
 
@@ -44,18 +44,18 @@ def attempt(
         schedule.postpone(job, failure=str(fault))
     finally:
         shutil.rmtree(folder, ignore_errors=True)  # with whatever a killed attempt left there
-    with jobs.changing() as worklist:
-        if worklist.is_training(job):
-            worklist.job = job
+    with jobs.changing() as job_state:
+        if job_state.is_training(job):
+            job_state.job = job
     return version
 
 
 class _Attempt:
     def __init__(self, job: Job, registry: Registry, rules: RetrainingRules) -> None:
         self._job, self._registry, self._rules = job, registry, rules
-        ledger = registry.ledger()
-        version = ledger.current
-        origin = ledger.registration(version).origin if version else None
+        audit_log = registry.audit_log()
+        version = audit_log.current
+        origin = audit_log.registration(version).origin if version else None
         self._live_learned_until = origin.last_received_at.timestamp() if origin else -math.inf
         self._parent = registry.folder(version) if version else None
         self._live = Classifier.load(self._parent, rules.threads) if self._parent else None
@@ -71,7 +71,7 @@ class _Attempt:
             return None
 
         self._make([archived.case for archived in learned], folder, progress)
-        evidence, new, old = compare(
+        evidence, new, old = compare_with_live(
             Classifier.load(folder, self._rules.threads), self._live, unseen
         )
         why_not = refusal(new, old, job.usual_under_triage or 0.0, job.refusals_in_a_row)
@@ -82,8 +82,8 @@ class _Attempt:
             last_received_at=time_at(learned[-1].received_at),
         )
         evidence = evidence.model_copy(update={"refusal": why_not})
-        with JobFile(self._registry.home).changing() as worklist:
-            if not worklist.is_training(job):  # the change was undone, or another has come
+        with JobFile(self._registry.home).changing() as job_state:
+            if not job_state.is_training(job):  # the change was undone, or another has come
                 return None
             promote = self._rules.auto_promote
             version = self._registry.propose(folder, job.incident_id, origin, evidence, promote)
@@ -123,14 +123,14 @@ class _Attempt:
         # The site's order is needed only to place a new class, and may be about another model.
         classes = self._live.manifest.scale.classes if self._live else ()
         fits = set(map(fold, classes)) <= set(map(fold, rules.urgency))
-        recipe = Recipe(
+        config = TrainingConfig(
             encoder=rules.encoder,
             parent=self._parent,
             urgency=rules.urgency if fits else None,
             hold_out=None,
             threads=rules.threads,
         )
-        train(cases, folder, recipe, progress)
+        train(cases, folder, config, progress)
 
 
 def _learnable(cases: Sequence[ArchivedCase], scale: Scale | None) -> list[ArchivedCase]:

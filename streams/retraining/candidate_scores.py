@@ -9,34 +9,34 @@ from streams.retraining.archive import Archive
 from streams.retraining.json_file import Stored
 
 # It is scored again when its labels have grown by this much, and by a few at least.
-GROWTH = 1.1
+RESCORE_GROWTH = 1.1
 MIN_NEW_LABELS = 10
 
 
-class CandidateRecord(Stored):
+class CandidateScore(Stored):
     labels: int = 0  # that had come when it was last scored
     evidence: GateEvidence | None = None
 
     def is_behind(self, labels: int) -> bool:
-        return labels >= max(GROWTH * self.labels, self.labels + MIN_NEW_LABELS)
+        return labels >= max(RESCORE_GROWTH * self.labels, self.labels + MIN_NEW_LABELS)
 
 
-class Records:
+class CandidateScoreFiles:
     def __init__(self, home: Path) -> None:
         self._folder = home / "records"
 
-    def read(self, version: str) -> CandidateRecord:
-        return CandidateRecord.read(self._folder / f"{version}.json")
+    def read(self, version: str) -> CandidateScore:
+        return CandidateScore.read(self._folder / f"{version}.json")
 
-    def write(self, version: str, record: CandidateRecord) -> None:
+    def write(self, version: str, record: CandidateScore) -> None:
         self._folder.mkdir(exist_ok=True)
         record.write(self._folder / f"{version}.json")
 
 
 def candidates_behind(registry: Registry, archive: Archive) -> Iterator[tuple[str, float, int]]:
     """Those to be scored again: each with when it was registered, and the labels since."""
-    ledger, records = registry.ledger(), Records(registry.home)
-    for version in ledger.having("candidate"):
-        since = ledger.registration(version).at.timestamp()
+    audit_log, records = registry.audit_log(), CandidateScoreFiles(registry.home)
+    for version in audit_log.having("candidate"):
+        since = audit_log.registration(version).at.timestamp()
         if records.read(version).is_behind(labels := archive.labels_stored_since(since)):
             yield version, since, labels

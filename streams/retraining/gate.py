@@ -70,7 +70,7 @@ class Trial:
         )
 
 
-def compare(
+def compare_with_live(
     candidate: Classifier, live: Classifier | None, cases: Sequence[Case]
 ) -> tuple[GateEvidence, Trial, Trial | None]:
     """On the cases whose label the candidate knows. On day one there is no live model."""

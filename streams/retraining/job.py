@@ -28,7 +28,7 @@ class Job(BaseModel):
     failure: str | None = None
 
 
-class Worklist(Stored):
+class JobState(Stored):
     job: Job | None = None
     # However often an event is delivered, it is acted on once.
     events_seen: list[str] = []
@@ -41,15 +41,15 @@ class JobFile:
     def __init__(self, home: Path) -> None:
         self._path = home / "retraining.json"
 
-    def read(self) -> Worklist:
-        return Worklist.read(self._path)
+    def read(self) -> JobState:
+        return JobState.read(self._path)
 
     @contextmanager
-    def changing(self) -> Iterator[Worklist]:
+    def changing(self) -> Iterator[JobState]:
         """The worker and its training process both write here."""
         with FileLock(self._path.with_suffix(".lock")):
             before = self.read()
-            worklist = before.model_copy(deep=True)
-            yield worklist
-            if worklist != before:
-                worklist.write(self._path)
+            job_state = before.model_copy(deep=True)
+            yield job_state
+            if job_state != before:
+                job_state.write(self._path)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, Referral
 from schemas.ehr import read_record
 from streams.kafka.topics import Record, Topics
-from streams.monitoring.join.label_wait import DAY, Patience
+from streams.monitoring.join.label_wait import DAY, LabelDelays
 from streams.ordering import tie_break
 from streams.registry.registry import Registry
 from streams.retraining import schedule
 from streams.retraining.archive import Archive
 from streams.retraining.candidate_scores import candidates_behind
-from streams.retraining.job import Job, JobFile, Worklist
+from streams.retraining.job import Job, JobFile, JobState
 from streams.retraining.rules import RetrainingRules
 
 
@@ -62,8 +62,8 @@ class Retrainer:
 
     def is_due(self, now: float) -> bool:
         """Whether to call `attempt` now."""
-        with self._jobs.changing() as worklist:
-            job = worklist.job
+        with self._jobs.changing() as job_state:
+            job = job_state.job
             if job is None or job.state in ("finished", "training"):
                 return job is not None and job.state == "training"
             # Overrides come later than confirmations, so the newest labels alone would mislead.
@@ -78,8 +78,8 @@ class Retrainer:
 
     def note_crash(self, why: str) -> None:
         """An attempt that was killed starts again, unless that keeps happening."""
-        with self._jobs.changing() as worklist:
-            if (job := worklist.job) and job.state == "training":
+        with self._jobs.changing() as job_state:
+            if (job := job_state.job) and job.state == "training":
                 job.crashes_in_a_row += 1
                 if job.crashes_in_a_row >= schedule.MAX_CRASHES_IN_A_ROW:
                     schedule.postpone(job, failure=why)
@@ -87,7 +87,7 @@ class Retrainer:
     def _label_wait(self) -> float:
         if self._rules.label_wait is not None:
             return self._rules.label_wait.total_seconds()
-        patience = Patience()
+        patience = LabelDelays()
         patience.note_labels(*self._archive.latest_label_times())
         return patience.learned_wait
 
@@ -95,27 +95,27 @@ class Retrainer:
         about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")
         if event.taken_over_by:  # a job outlives a promotion
             return
-        if about_labels and event.model_version == self._registry.ledger().current:
-            with self._jobs.changing() as worklist:
-                _steer_job(event, worklist)
+        if about_labels and event.model_version == self._registry.audit_log().current:
+            with self._jobs.changing() as job_state:
+                _steer_job(event, job_state)
             if event.level == "resolved" and event.incident_id:
                 self._registry.withdraw_candidates(event.incident_id)
 
 
-def _steer_job(event: DriftEvent, worklist: Worklist) -> None:
-    job, began = worklist.job, event.onset.received_at
+def _steer_job(event: DriftEvent, job_state: JobState) -> None:
+    job, began = job_state.job, event.onset.received_at
     # A rollback repeats an incident's opening under a new event id.
     key = event.incident_id if event.level == "drift" else event.event_id
-    if key is None or began is None or key in worklist.events_seen:
+    if key is None or began is None or key in job_state.events_seen:
         return
-    worklist.events_seen.append(key)
+    job_state.events_seen.append(key)
     if event.level == "resolved":
         if job and job.incident_id == event.incident_id:
             job.state = "finished"
     elif job and job.state != "finished" and job.incident_id and event.kind == "miscalibrated":
         job.refusals_in_a_row = 0  # an early candidate was rough; the job keeps its onset
     else:
-        worklist.job = Job(
+        job_state.job = Job(
             id=key,
             incident_id=event.incident_id,
             onset=began.timestamp(),

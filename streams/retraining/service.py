@@ -24,11 +24,11 @@ from streams.retraining.job import JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
 from streams.runtime import logs, metrics
-from streams.runtime.context import Station
+from streams.runtime.context import ServiceContext
 
-BATCH_SIZE = 2000
+RECORDS_A_POLL = 2000
 NEARLY_CAUGHT_UP = 50  # records: on a busy stream a few are always under way
-POLL_MS = 500
+IDLE_POLL_MS = 500
 LEAVE_MS = 2000
 REVIEW_SECONDS = 2.0
 PAUSE_AFTER_A_CRASH_SECONDS = 5.0
@@ -38,25 +38,25 @@ log = logging.getLogger(__name__)
 
 
 class RetrainingService:
-    def __init__(self, station: Station, registry: Registry, rules: RetrainingRules) -> None:
-        self._station, self._registry, self._rules = station, registry, rules
-        self._retrainer = station.outlast(Retrainer, registry, station.topics, rules)
-        self._announcer = Announcer(registry, station.topics.models, station.publish)
-        self._consumer = station.outlast(station.broker.consumer, station.role)
-        self._consumer.subscribe(list(station.inputs))
+    def __init__(self, context: ServiceContext, registry: Registry, rules: RetrainingRules) -> None:
+        self._context, self._registry, self._rules = context, registry, rules
+        self._retrainer = context.retry(Retrainer, registry, context.topics, rules)
+        self._announcer = Announcer(registry, context.topics.models, context.publish)
+        self._consumer = context.retry(context.broker.consumer, context.role)
+        self._consumer.subscribe(list(context.inputs))
         self._training: subprocess.Popen[bytes] | None = None
         self._reviewed_at = self._rest_until = 0.0
 
     def work(self) -> None:
-        records = self._station.outlast(poll, self._consumer, BATCH_SIZE, POLL_MS)
+        records = self._context.retry(poll, self._consumer, RECORDS_A_POLL, IDLE_POLL_MS)
         if records:
             with metrics.BATCH_SECONDS.time():
-                self._station.perform(self._handle, records)
+                self._context.perform(self._handle, records)
         if time.monotonic() - self._reviewed_at >= REVIEW_SECONDS:
             self._reviewed_at = time.monotonic()
-            self._station.perform(self._review)
+            self._context.perform(self._review)
         if self._consumer.assignment():
-            self._station.heartbeat.beat()
+            self._context.heartbeat.beat()
 
     def rewind(self, topics: Collection[str]) -> None:
         """Take back what may have been committed to topics that are new."""
@@ -70,11 +70,11 @@ class RetrainingService:
         self._consumer.close(timeout_ms=LEAVE_MS)
 
     def _handle(self, records: list[Record]) -> None:
-        topics = self._station.topics
+        topics = self._context.topics
         # Inference and the monitor read the same records and report those that are unusable.
         dead_letters = self._retrainer.consume(records, time.time())
         own = [letter for letter in dead_letters if letter.topic == topics.drift]
-        self._station.publish([Outgoing.to(topics.dead_letters, letter) for letter in own])
+        self._context.publish([Outgoing.to(topics.dead_letters, letter) for letter in own])
         # After a rebalance the records come again, which changes nothing.
         with suppress(CommitFailedError, RebalanceInProgressError):
             self._consumer.commit()
@@ -101,7 +101,7 @@ class RetrainingService:
     def _is_behind(self) -> bool:
         own = self._consumer.assignment()
         read_to = {Partition(*each): self._consumer.position(each, LEAVE_MS) or 0 for each in own}
-        ends = self._station.cluster.ends(self._station.inputs)
+        ends = self._context.cluster.ends(self._context.inputs)
         return not own or sum(end - read_to.get(p, 0) for p, end in ends.items()) > NEARLY_CAUGHT_UP
 
     def _start_training(self) -> None:
@@ -116,18 +116,18 @@ class RetrainingService:
         self._training = subprocess.Popen([*command, *arguments])
 
 
-def run_retraining(station: Station, registry: Registry, rules: RetrainingRules) -> None:
+def run_retraining(context: ServiceContext, registry: Registry, rules: RetrainingRules) -> None:
     try:
-        only_worker = station.outlast(FileLock(registry.home / "worker.lock", timeout=0).acquire)
+        only_worker = context.retry(FileLock(registry.home / "worker.lock", timeout=0).acquire)
     except Timeout:
         raise InputError(f"another retraining worker is using {registry.home}") from None
-    metrics.report_on_scrape(lambda: metrics.group_lag(station.role, station.broker))
-    metrics.report_on_scrape(lambda: metrics.model_standings(registry))
+    metrics.report_on_scrape(lambda: metrics.group_lag(context.role, context.broker))
+    metrics.report_on_scrape(lambda: metrics.model_statuses(registry))
     metrics.report_on_scrape(lambda: _job_and_disk(registry))
     # A signal ends the loop by an exception, wherever it is: every step is safe to cut short.
     with only_worker, ExitStack() as cleanup:
-        cleanup.callback(station.heartbeat.stop)
-        service = cleanup.enter_context(closing(RetrainingService(station, registry, rules)))
+        cleanup.callback(context.heartbeat.stop)
+        service = cleanup.enter_context(closing(RetrainingService(context, registry, rules)))
         try:
             while True:
                 service.work()
@@ -135,9 +135,9 @@ def run_retraining(station: Station, registry: Registry, rules: RetrainingRules)
             service.rewind(change.recreated)
             why = str(change)
         except Exception:
-            log.exception("%s failed; its batch will be delivered again", station.role)
+            log.exception("%s failed; its batch will be delivered again", context.role)
             sys.exit(1)
-    station.start_again(why)
+    context.start_again(why)
 
 
 def _job_and_disk(registry: Registry) -> Iterable[Metric]:

@@ -21,7 +21,7 @@ from more_itertools import constrained_batches
 from streams.kafka.admin import TopicsChangedError
 from streams.kafka.topics import Record
 from streams.runtime import metrics
-from streams.runtime.context import Station
+from streams.runtime.context import ServiceContext
 from streams.runtime.faust_app import Consumer, faust_app
 
 BUNDLES_A_BATCH = 2
@@ -50,28 +50,28 @@ class Service(Protocol):
         """Do what needs no records. Return True to be called again at once."""
 
 
-def run_agent(station: Station, service: Service) -> NoReturn:
-    asyncio.new_event_loop().run_until_complete(_Agent(station, service).serve())
+def run_agent(context: ServiceContext, service: Service) -> NoReturn:
+    asyncio.new_event_loop().run_until_complete(_Agent(context, service).serve())
     raise AssertionError("an agent ends only by leaving its process")
 
 
 class _Agent:
-    def __init__(self, station: Station, service: Service) -> None:
-        self._station, self._service = station, service
+    def __init__(self, context: ServiceContext, service: Service) -> None:
+        self._context, self._service = context, service
         self._worker = ThreadPoolExecutor(max_workers=1)
         self._folder = tempfile.TemporaryDirectory()  # Faust wants one, and keeps nothing there
 
     async def serve(self) -> NoReturn:
-        station, loop = self._station, asyncio.get_running_loop()
+        context, loop = self._context, asyncio.get_running_loop()
         self._app = app = faust_app(
-            station.role,
-            station.broker,
+            context.role,
+            context.broker,
             self._folder.name,
             self._service.batching.records // BUNDLES_A_BATCH,
         )
         self._fault: asyncio.Future[BaseException | None] = loop.create_future()
-        topics = app.topic(*station.inputs, key_serializer="raw", value_serializer="raw")
-        app.agent(topics, name=station.role)(self._consume)
+        topics = app.topic(*context.inputs, key_serializer="raw", value_serializer="raw")
+        app.agent(topics, name=context.role)(self._consume)
         self._asked_to_stop = False
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._end, None)
@@ -79,16 +79,16 @@ class _Agent:
         await self._leave(await self._fault)
 
     async def _leave(self, fault: BaseException | None) -> NoReturn:
-        station, why_again = self._station, _reason_to_start_again(fault)
+        context, why_again = self._context, _reason_to_start_again(fault)
         if fault and not why_again:
-            log.error("%s failed; its batch will be delivered again", station.role, exc_info=fault)
+            log.error("%s failed; its batch will be delivered again", context.role, exc_info=fault)
         else:
             with suppress(Exception):
                 await asyncio.wait_for(asyncio.shield(self._leave_group(fault)), STOP_SECONDS)
         self._folder.cleanup()
         if why_again and not self._asked_to_stop:
-            station.start_again(why_again)
-        station.heartbeat.stop()
+            context.start_again(why_again)
+        context.heartbeat.stop()
         os._exit(0 if self._asked_to_stop else 1)
 
     async def _leave_group(self, fault: BaseException | None) -> None:
@@ -120,7 +120,7 @@ class _Agent:
             ):
                 with metrics.BATCH_SECONDS.time():
                     await self._work(self._service.handle, list(batch))
-                self._station.heartbeat.beat()
+                self._context.heartbeat.beat()
             await cast(Consumer, self._app.consumer).note_handled(bundles)
             metrics.RECORDS.inc(len(records))
 
@@ -132,13 +132,13 @@ class _Agent:
             # A tick alone is no sign of health: the consumer behind it may have stopped.
             fetched_at = cast(Consumer, self._app.consumer).fetched_at
             if fetched_at and time.monotonic() - fetched_at < FETCHING_WITHIN_SECONDS:
-                self._station.heartbeat.beat()
+                self._context.heartbeat.beat()
             if not has_more:
                 await asyncio.sleep(TICK_SECONDS)
 
     async def _work(self, task: Callable[..., Any], *arguments: object) -> Any:
         """After a fault this never returns, so nothing unfinished is committed."""
-        work = self._worker.submit(self._station.perform, task, *arguments)
+        work = self._worker.submit(self._context.perform, task, *arguments)
         try:
             return await asyncio.wrap_future(work)
         except Exception as fault:

@@ -11,7 +11,7 @@ from typing import NoReturn, TypeVar
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.runtime.heartbeat import Heartbeat
-from streams.runtime.retry import outlast_outages
+from streams.runtime.retry import retry_through_outages
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -20,20 +20,20 @@ Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
-class Station:
+class ServiceContext:
     def __init__(
         self, role: str, broker: Broker, retention: timedelta, heartbeat: Heartbeat
     ) -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # see `start_again`
         self.role, self.broker, self.heartbeat = role, broker, heartbeat
         self.topics, self.inputs = broker.topics, broker.topics.read_by(role)
-        self.cluster = self.outlast(Cluster, broker)
+        self.cluster = self.retry(Cluster, broker)
         needed = self.inputs + self.topics.written_by(role)
-        self.topic_ids = self.outlast(self.cluster.provide, needed, retention)
-        self.publish = self.outlast(Publisher, broker).publish
+        self.topic_ids = self.retry(self.cluster.provide, needed, retention)
+        self.publish = self.retry(Publisher, broker).publish
 
-    def outlast(self, work: Callable[..., Result], *arguments: object) -> Result:
-        return outlast_outages(self.heartbeat, work, *arguments)
+    def retry(self, work: Callable[..., Result], *arguments: object) -> Result:
+        return retry_through_outages(self.heartbeat, work, *arguments)
 
     def perform(self, work: Callable[..., Result], *arguments: object) -> Result:
         """Do `work`, which must be safe to repeat, unless the topics have changed under us."""
@@ -42,7 +42,7 @@ class Station:
             self.cluster.confirm(self.topic_ids)
             return work(*arguments)
 
-        return self.outlast(on_known_topics)
+        return self.retry(on_known_topics)
 
     def start_again(self, why: str) -> NoReturn:
         """As the same process. Kafka's clients keep offsets and sequence numbers deep inside."""

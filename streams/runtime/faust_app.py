@@ -18,7 +18,7 @@ from faust.types import TP
 from faust.types.auth import CredentialsT
 
 from streams.kafka.clients import FETCH_WAIT_MS, NEW_PARTITIONS_MS, Broker, record_of
-from streams.kafka.security import KafkaAccess
+from streams.kafka.security import KafkaSecurity
 from streams.kafka.topics import Record
 
 BUNDLES_AHEAD = 8
@@ -137,7 +137,7 @@ def faust_app(role: str, broker: Broker, folder: str, bundle_size: int) -> faust
     return app
 
 
-def _credentials(access: KafkaAccess) -> CredentialsT | None:
+def _credentials(access: KafkaSecurity) -> CredentialsT | None:
     # With SASL, Faust ignores the app's own TLS context, and would send the password in the clear.
     if access.mechanism and access.password:
         return faust.SASLCredentials(

@@ -56,11 +56,11 @@ def group_lag(role: str, broker: Broker) -> Iterable[Metric]:
         yield lag_metric(lag_of(role, cluster.committed(role), cluster, broker))
 
 
-def model_standings(registry: Registry) -> Iterable[Metric]:
-    ledger = registry.ledger()
+def model_statuses(registry: Registry) -> Iterable[Metric]:
+    audit_log = registry.audit_log()
     models = GaugeMetricFamily("triagewatch_models", "Models in the registry.", labels=["status"])
-    for standing in ("live", "suspended", "candidate"):
-        models.add_metric([standing], len(ledger.having(standing)))
+    for status in ("live", "suspended", "candidate"):
+        models.add_metric([status], len(audit_log.having(status)))
     yield models
 
 

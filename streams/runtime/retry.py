@@ -57,7 +57,7 @@ def server_behind(error: BaseException) -> str | None:
     return "Kafka" if isinstance(error, KafkaError) else None
 
 
-def outlast_outages(
+def retry_through_outages(
     heartbeat: Heartbeat,
     work: Callable[Arguments, Result],
     *args: Arguments.args,

@@ -15,7 +15,7 @@ from kafka import KafkaAdminClient
 from pydantic import SecretStr
 
 from schemas import InputError
-from streams.kafka.security import KafkaAccess
+from streams.kafka.security import KafkaSecurity
 from streams.kafka.topics import Topics
 from tests.conftest import running
 from tests.live.site import COMMAND, Site
@@ -309,10 +309,12 @@ def test_a_command_and_a_service_name_an_untrusted_certificate_at_once(site, kaf
 
 
 def test_settings_that_do_not_suit_the_listener_are_told_from_an_outage(kafka, certificates):
-    tls = KafkaAccess(tls=True, ca_file=certificates.authority)
-    login = KafkaAccess(mechanism="PLAIN", username=CLIENT_NAME, password=SecretStr(KAFKA_PASSWORD))
+    tls = KafkaSecurity(tls=True, ca_file=certificates.authority)
+    login = KafkaSecurity(
+        mechanism="PLAIN", username=CLIENT_NAME, password=SecretStr(KAFKA_PASSWORD)
+    )
     for access, address, cause in [
-        (KafkaAccess(), kafka.sasl_address, "speaks TLS"),
+        (KafkaSecurity(), kafka.sasl_address, "speaks TLS"),
         (tls, kafka.mutual_tls_address, "wants a client certificate"),
         (login, kafka.address, "takes no password"),
     ]:

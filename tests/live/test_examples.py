@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from streams.monitoring.drift.sample_incident import Drill
+from streams.monitoring.drift.sample_incident import SampleIncident
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -51,7 +51,7 @@ def test_the_ehr_client_gets_an_answer_to_each_referral(site, model_folder):
 
 
 def test_the_subscriber_pages_once_an_incident_and_not_for_history(site, pager):
-    over, ancient, current = Drill(), Drill(), Drill()
+    over, ancient, current = SampleIncident(), SampleIncident(), SampleIncident()
     old = ancient.event("drift").model_dump(mode="json") | {"raised_at": "2020-01-01T00:00:00Z"}
     history = [over.event("drift"), over.event("resolved"), over.event("drift")]
     site.send("drift", [old, *(e.encode() for e in (*history, *[current.event("drift")] * 2))])
@@ -60,11 +60,11 @@ def test_the_subscriber_pages_once_an_incident_and_not_for_history(site, pager):
     with subscriber(site, pager):
         site.send("drift", [current.event("resolved").encode()])
         site.wait_for(lambda: len(pager.calls) == 2)
-        drill = site.command("test-alert", "--hold", 2).split()[2]
+        sample = site.command("test-alert", "--hold", 2).split()[2]
         site.wait_for(lambda: len(pager.calls) == 4)
     assert [(call["action"], call["incident_id"]) for call in pager.calls] == [
         (action, incident)
-        for incident in (current.incident_id, drill)
+        for incident in (current.incident_id, sample)
         for action in ("open", "close")
     ]
     assert pager.calls[-1]["test"]

@@ -16,7 +16,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 from prometheus_client.parser import text_string_to_metric_families
 
 from schemas import DeadLetter
-from streams.kafka import clients as broker
+from streams.kafka import clients
 from streams.kafka.admin import Cluster
 from streams.runtime import heartbeat
 from streams.runtime.retry import outage_of
@@ -188,11 +188,11 @@ def test_run_all_has_a_port_for_each_service_and_reads_a_partition_added_later(s
     assert site.predictions(["a"])
 
 
-@pytest.mark.parametrize("connect", [Cluster, broker.Publisher, broker.Broker.consumer])
+@pytest.mark.parametrize("connect", [Cluster, clients.Publisher, clients.Broker.consumer])
 def test_failing_to_reach_kafka_leaves_no_thread_or_socket(connect, monkeypatch, caplog):
     caplog.set_level("CRITICAL", "kafka")  # a captured error would keep its socket alive
-    monkeypatch.setattr(broker, "CONNECT_TIMEOUT_MS", 100)
-    absent, process, held = broker.Broker(f"127.0.0.1:{free_port()}", "test"), psutil.Process(), []
+    monkeypatch.setattr(clients, "CONNECT_TIMEOUT_MS", 100)
+    absent, process, held = clients.Broker(f"127.0.0.1:{free_port()}", "test"), psutil.Process(), []
     for _ in range(5):
         with pytest.raises(KafkaTimeoutError):
             connect(absent)
@@ -212,7 +212,7 @@ def test_a_topic_or_partition_with_no_leader_is_an_outage(trouble, site, monkeyp
         return metadata | {"topics": [topic | trouble for topic in metadata["topics"]]}
 
     monkeypatch.setattr(KafkaAdminClient, "_get_cluster_metadata", leaderless)
-    kafka = broker.Broker(site.kafka_address, site.prefix)
+    kafka = clients.Broker(site.kafka_address, site.prefix)
     with closing(Cluster(kafka)) as cluster, pytest.raises(KafkaError) as fault:
         cluster.ends([kafka.topics.labels])
     assert outage_of(fault.value) == "Kafka"

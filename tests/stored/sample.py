@@ -18,15 +18,15 @@ import msgspec
 
 from classifier.cases import Note
 from classifier.serving.classifier import Classifier
-from classifier.training.config import Method, Recipe
+from classifier.training.config import Method, TrainingConfig
 from schemas import Label, Referral
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
 from streams.registry.registry import Registry
 from streams.replay import Delivery, Replay
 from streams.retraining.archive import Archive
-from streams.retraining.candidate_scores import Records
+from streams.retraining.candidate_scores import CandidateScoreFiles
 from streams.retraining.job import JobFile
 from streams.retraining.rules import RetrainingRules
 from tests.models import synthetic_cases
@@ -40,17 +40,20 @@ STEADY = "aaaaaaaaab" * 15
 
 def read_home(home):
     registry = Registry(home)
-    ledger, job = registry.ledger(), JobFile(home).read().job
+    audit_log, job = registry.audit_log(), JobFile(home).read().job
     with closing(Archive(home)) as archive:
         cases = archive.cases_since(0)
     answers = {
         version: Classifier.load(registry.folder(version)).predict([NOTE]).probabilities[0].tolist()
-        for version in ledger.standings
+        for version in audit_log.statuses
     }
-    records = [Records(home).read(version).evidence for version in ledger.having("candidate")]
+    records = [
+        CandidateScoreFiles(home).read(version).evidence
+        for version in audit_log.having("candidate")
+    ]
     facts = {
-        "standings": ledger.standings,
-        "steps": [[step.action, step.by, step.reason] for step in ledger.steps],
+        "standings": audit_log.statuses,
+        "steps": [[step.action, step.by, step.reason] for step in audit_log.steps],
         "job": [job.state, job.cases, job.cases_needed, job.onset],
         "records": [[record.cases, record.candidate.accuracy] for record in records],
         "cases": [len(cases), cases[0].referral_id, asdict(cases[-1].case)],
@@ -80,9 +83,11 @@ def write_home(home, scratch):
     from classifier.training.train import train
 
     past = synthetic_cases(3000, seed=1)
-    recipe = Recipe(str(tiny_encoder(past, scratch)), features=("age",), depth=1, urgency=URGENCY)
-    recipe = replace(recipe, method=Method(learning_rate=0.01, epochs=15))
-    train(past, scratch / "model", recipe)
+    config = TrainingConfig(
+        str(tiny_encoder(past, scratch)), features=("age",), depth=1, urgency=URGENCY
+    )
+    config = replace(config, method=Method(learning_rate=0.01, epochs=15))
+    train(past, scratch / "model", config)
     replay = Replay(home, scratch / "model", MonitorRules(), RetrainingRules())
     deliveries = []
     for number, case in enumerate(synthetic_cases(40, 2) + synthetic_cases(290, 3, revised_policy)):
@@ -152,7 +157,7 @@ def main(folder):
     folder.mkdir()
     with TemporaryDirectory() as name, RedisServer(Path(name) / "redis") as server:
         messages = write_home(folder / "home", Path(name))
-        link = RedisLink(server.url, "sample")
+        link = RedisConnection(server.url, "sample")
         rig = fill_redis(RedisStore(link))
         (folder / "redis.json").write_text(json.dumps(dump_redis(link.client)))
         facts, answers = read_home(shutil.copytree(folder / "home", Path(name) / "copy"))

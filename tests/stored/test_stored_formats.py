@@ -12,7 +12,7 @@ import pytest
 
 import schemas
 from schemas import InputError
-from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
 from tests.stored.sample import go_on, load_redis, read_home
 
@@ -40,7 +40,7 @@ def test_models_audit_log_job_and_archive_open(sample):
 
 
 def test_the_monitor_goes_on_from_its_state(sample, redis_url):
-    link = RedisLink(redis_url, uuid.uuid4().hex)
+    link = RedisConnection(redis_url, uuid.uuid4().hex)
     load_redis(link.client, contents(sample / "redis.json"), link.prefix)
     assert go_on(RedisStore(link)) == contents(sample / "expected.json")["redis"]
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classifier.training.config import Recipe
+from classifier.training.config import TrainingConfig
 from schemas import DriftEvent, Prediction
-from streams.inference.predictor import Triage
+from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
 from streams.kafka.topics import Record
 from streams.registry.registry import Registry
@@ -155,10 +155,10 @@ def triage(request, registry, tmp_path_factory):
         from classifier.training.train import train
 
         folder = tmp_path_factory.mktemp("features") / "model"
-        recipe = Recipe(ENCODER, depth=1, features=("age", "sex"), threads=1)
-        train(synthetic_cases(60, seed=5), folder, recipe)
+        config = TrainingConfig(ENCODER, depth=1, features=("age", "sex"), threads=1)
+        train(synthetic_cases(60, seed=5), folder, config)
         registry = registry_with(folder, tmp_path_factory)
-    return Triage(registry, InferenceRules(subgroups=("age", "sex"), threads=1))
+    return Predictor(registry, InferenceRules(subgroups=("age", "sex"), threads=1))
 
 
 def assert_inference_goes_on(triage, values):
@@ -247,7 +247,7 @@ def for_retraining(registry):
     return {
         TOPICS.referrals: REFERRAL,
         TOPICS.labels: LABEL,
-        TOPICS.drift: DRIFT | {"model_version": registry.ledger().live},
+        TOPICS.drift: DRIFT | {"model_version": registry.audit_log().live},
         TOPICS.erasures: ERASURE,
     }
 

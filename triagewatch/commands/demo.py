@@ -20,12 +20,16 @@ def demo(
 ) -> None:
     """Tell the whole story with no servers: train, stream, drift, alarm, retrain, recover."""
     from triagewatch.console.server import serve_console
-    from triagewatch.demo.demo import Story
+    from triagewatch.demo.demo import Demo
 
     with TemporaryDirectory() as scratch:
-        story = Story(out or Path(scratch), Path(scratch) / "home", seed, decide_by_hand=console)
-        story.write_report(out / "report.html" if out else Path("triagewatch-demo.html"))
+        walkthrough = Demo(
+            out or Path(scratch), Path(scratch) / "home", seed, decide_by_hand=console
+        )
+        walkthrough.write_report(out / "report.html" if out else Path("triagewatch-demo.html"))
         if out:
             print(f"The referrals and the first model are in {out}.")
         if console:
-            serve_console(story, "127.0.0.1", port, secret=None, in_browser=sys.stdout.isatty())
+            serve_console(
+                walkthrough, "127.0.0.1", port, secret=None, in_browser=sys.stdout.isatty()
+            )

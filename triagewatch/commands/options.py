@@ -25,7 +25,7 @@ LabelledColumn = Annotated[
         "--labelled-at", metavar="COL", help="When it was labelled.", show_default="labelled_at"
     ),
 ]
-DateOrder = Annotated[
+Dates = Annotated[
     Literal["day-first", "month-first"] | None,
     Option("--dates", help="How to read 03/04/2024 when no row of the column settles it."),
 ]
@@ -44,7 +44,7 @@ Report = Annotated[
 ]
 ConsolePort = Annotated[int, Option("--port", min=1, max=65_535, help="The console's port.")]
 CONSOLE_PORT = 8787
-Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Signals = Annotated[bool, Option("--signals", help="Add every detector's own signals.")]
 
 

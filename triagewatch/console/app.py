@@ -9,9 +9,9 @@ from werkzeug.exceptions import HTTPException
 
 from schemas import InputError
 from streams.registry.registry import Registry
-from triagewatch.console.auth import Door
+from triagewatch.console.auth import Auth
 from triagewatch.console.pages import CONTENT_POLICY, VIEWS, render, render_view
-from triagewatch.console.snapshot import Picture
+from triagewatch.console.snapshot import Snapshot
 from triagewatch.output.errors import explain_fault
 
 MAX_NAME_LENGTH, MAX_REASON_LENGTH = 200, 2000
@@ -27,7 +27,7 @@ HEADERS = {
 class Site(Protocol):
     registry: Registry
 
-    def picture(self) -> Picture: ...
+    def snapshot(self) -> Snapshot: ...
 
     def follow_decision(self) -> None: ...
 
@@ -42,33 +42,33 @@ class Form(NamedTuple):
 def console_app(site: Site, secret: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    door, deciding = Door(app, secret), threading.Lock()
+    auth, deciding = Auth(app, secret), threading.Lock()
 
-    def page(picture: Picture, view: str, **context: Any) -> str:
+    def page(snapshot: Snapshot, view: str, **context: Any) -> str:
         context = {"refusal": None, "just_decided": "decided" in request.args} | context
-        return render_view(picture, view, form=Form(door.form_token, door.user), **context)
+        return render_view(snapshot, view, form=Form(auth.form_token, auth.user), **context)
 
     @app.get("/")
     @app.get(f"/<any({', '.join(VIEWS)}):view>")
     def show(view: str = "overview") -> str:
-        return page(site.picture(), view, only_latest="latest" in request.args)
+        return page(site.snapshot(), view, only_latest="latest" in request.args)
 
     @app.get("/incident-<incident_id>")
     def show_incident(incident_id: str) -> str:
-        picture = site.picture()
-        found = {each.dossier.incident_id: each for each in picture.incidents}
+        snapshot = site.snapshot()
+        found = {each.dossier.incident_id: each for each in snapshot.incidents}
         if incident_id not in found:
-            abort(404, " ".join(picture.faults) or "The monitor has no record of that incident.")
-        return page(picture, "incident", incident=found[incident_id])
+            abort(404, " ".join(snapshot.faults) or "The monitor has no record of that incident.")
+        return page(snapshot, "incident", incident=found[incident_id])
 
     @app.post("/models")
     def decide() -> Response | tuple[str, int]:
         try:
             with deciding:
-                _decide(site.registry, door.user)
+                _decide(site.registry, auth.user)
                 site.follow_decision()
         except (InputError, OSError) as error:
-            return page(site.picture(), "models", refusal=explain_fault(error)), 409
+            return page(site.snapshot(), "models", refusal=explain_fault(error)), 409
         return redirect("models?decided", 303)
 
     @app.errorhandler(HTTPException)
@@ -89,7 +89,7 @@ def _decide(registry: Registry, user: str | None) -> None:
     if not (0 < len(by) <= MAX_NAME_LENGTH and 0 < len(reason) <= MAX_REASON_LENGTH):
         raise InputError(f"give your name, and a reason of up to {MAX_REASON_LENGTH:,} characters")
     # Or a second click on "roll back" would go back two models.
-    if form.get("steps_seen") != str(len(registry.ledger().steps)):
+    if form.get("steps_seen") != str(len(registry.audit_log().steps)):
         raise InputError("the models have changed since you opened the page; look again")
     match form.get("action"):
         case "approve":

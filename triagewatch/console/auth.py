@@ -11,7 +11,7 @@ SIGNED_IN_FOR = timedelta(hours=12)
 USER_HEADER = "X-Forwarded-User"
 
 
-class Door:
+class Auth:
     def __init__(self, app: Flask, secret: str) -> None:
         self._secret = secret
         app.secret_key = self._signature("cookies")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.monitoring.history.timeline import FINEST_BIN, Timeline
-from triagewatch.console.snapshot import Picture
+from triagewatch.console.snapshot import Snapshot
 
 LATEST_OUTCOMES = 2000
 POINTS = 60
@@ -23,7 +23,7 @@ class Line(NamedTuple):
 
 
 @dataclass
-class Course:
+class ChartSeries:
     """`x` is in Unix seconds if `is_dated`. Otherwise it counts outcomes, model after model."""
 
     is_dated: bool
@@ -33,15 +33,15 @@ class Course:
     marks: list[tuple[MarkKind, float]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, picture: Picture, latest: int | None = None) -> Self | None:
-        timelines = {name: chronicle.timeline for name, chronicle in picture.chronicles.items()}
+    def of(cls, snapshot: Snapshot, latest: int | None = None) -> Self | None:
+        timelines = {name: chronicle.timeline for name, chronicle in snapshot.chronicles.items()}
         total = sum(timeline.outcomes for timeline in timelines.values())
         if not total:
             return None
         first = max(0, total - (latest or total))
         width = max(MIN_OUTCOMES_A_POINT, FINEST_BIN * ((total - first) // POINTS // FINEST_BIN))
-        course, before = cls(all(map(_has_telling_times, timelines.values())), width), 0
-        since = _time_of_latest(timelines.values(), total - first) if course.is_dated else None
+        series, before = cls(all(map(_has_telling_times, timelines.values())), width), 0
+        since = _time_of_latest(timelines.values(), total - first) if series.is_dated else None
         for name, whole in timelines.items():
             if since is None:
                 shown = whole.latest(before + whole.outcomes - first)
@@ -50,18 +50,18 @@ class Course:
                     whole.bins["outcomes"][whole.bins["received_at"] >= since].sum()
                 )
             if shown.outcomes:
-                course._add(picture, name, whole, shown, before)
+                series._add(snapshot, name, whole, shown, before)
             before += whole.outcomes
-        if course.is_dated and picture.pipeline:
-            start = min(line.x[0] for line in course.evidence)
+        if series.is_dated and snapshot.pipeline:
+            start = min(line.x[0] for line in series.evidence)
             rollbacks = [
-                s.at.timestamp() for s in picture.ledger.steps if s.action == "rolled_back"
+                s.at.timestamp() for s in snapshot.audit_log.steps if s.action == "rolled_back"
             ]
-            course.marks += [("model", at) for at in rollbacks if at > start]
-        return course
+            series.marks += [("model", at) for at in rollbacks if at > start]
+        return series
 
     def _add(
-        self, picture: Picture, name: str, whole: Timeline, shown: Timeline, before: int
+        self, snapshot: Snapshot, name: str, whole: Timeline, shown: Timeline, before: int
     ) -> None:
         skipped = whole.outcomes - shown.outcomes
         known_x = whole.bins["received_at"] if self.is_dated else before + whole.positions
@@ -78,7 +78,7 @@ class Course:
         self.evidence.append(line(self.outcomes_a_point // 4))
         if before and not skipped and x_of(0) > self.evidence[0].x[0]:  # not side by side
             self.marks.append(("model", float(x_of(0))))
-        for opening in (i.opening for i in picture.incidents if i.version == name):
+        for opening in (i.opening for i in snapshot.incidents if i.version == name):
             steps: dict[MarkKind, int] = {
                 "onset": opening.onset.position,
                 "alarm": opening.position,

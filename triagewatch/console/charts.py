@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from streams.monitoring.history.tally import Tally
-from triagewatch.console.chart_series import Course
+from triagewatch.console.chart_series import ChartSeries
 
 INK, FAINT, RULE, ACTUAL, ALARM, MODEL = (
     "#3d4752",
@@ -48,10 +48,10 @@ _STYLE: dict[Any, Any] = {
 _ONE_AT_A_TIME = threading.Lock()  # matplotlib's style is global
 
 
-def shares_over_time(course: Course, actual: str, expected: str) -> str:
+def shares_over_time(series: ChartSeries, actual: str, expected: str) -> str:
     with _axes(height=2.7) as axes:
-        for x, bins in course.shares:
-            x, outcomes = _plotted(course, x), bins["outcomes"]
+        for x, bins in series.shares:
+            x, outcomes = _plotted(series, x), bins["outcomes"]
             lone = len(x) == 1
             axes.plot(x, bins[expected] / outcomes, "--", color=FAINT, lw=1.6, marker="_" * lone)
             axes.plot(x, bins[actual] / outcomes, color=ACTUAL, lw=2, marker="." * (len(x) < 40))
@@ -59,19 +59,19 @@ def shares_over_time(course: Course, actual: str, expected: str) -> str:
         axes.set_ylim(0, 1.02 * top)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        _along(axes, course)
+        _along(axes, series)
         return _image(axes)
 
 
-def evidence_over_time(course: Course, detector: str) -> str:
+def evidence_over_time(series: ChartSeries, detector: str) -> str:
     with _axes(height=1.7) as axes:
-        for x, bins in course.evidence:
+        for x, bins in series.evidence:
             axes.plot(
-                _plotted(course, x), bins[detector], color=ACTUAL, lw=1.4, marker="." * (len(x) < 3)
+                _plotted(series, x), bins[detector], color=ACTUAL, lw=1.4, marker="." * (len(x) < 3)
             )
         axes.axhline(1, color=INK, lw=1, linestyle="-.")
         axes.set(ylim=(0, 1.2), yticks=[0, 1], yticklabels=["none", "limit"])
-        _along(axes, course)
+        _along(axes, series)
         return _image(axes)
 
 
@@ -105,21 +105,21 @@ def _axes(height: float, left: float = LEFT) -> Iterator[Axes]:
         yield Figure((WIDTH, height)).add_axes(box)
 
 
-def _plotted(course: Course, x: Any) -> Any:
-    return np.divide(x, SECONDS_A_DAY) if course.is_dated else x
+def _plotted(series: ChartSeries, x: Any) -> Any:
+    return np.divide(x, SECONDS_A_DAY) if series.is_dated else x
 
 
-def _along(axes: Axes, course: Course) -> None:
+def _along(axes: Axes, series: ChartSeries) -> None:
     for kind, (marker, line, colour) in MARKS.items():
-        if x := [_plotted(course, at) for each, at in course.marks if each == kind]:
+        if x := [_plotted(series, at) for each, at in series.marks if each == kind]:
             full_height = axes.get_xaxis_transform()
             axes.vlines(x, 0, 1, colour, line, lw=min(1.1, 3 / len(x)), transform=full_height)  # type: ignore[arg-type]
             height = [0 if kind == "onset" else 1] * len(x)  # an alarm may be right beside it
             axes.plot(x, height, marker, color=colour, transform=full_height, clip_on=False)
-    ends = _plotted(course, [x for line in course.evidence for x in line.x[[0, -1]]])
+    ends = _plotted(series, [x for line in series.evidence for x in line.x[[0, -1]]])
     margin = 0.03 * (max(ends) - min(ends)) or 1
     axes.set_xlim(min(ends) - margin, max(ends) + margin)
-    if course.is_dated:
+    if series.is_dated:
         locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
         formats = ["%Y", "%b", "%-d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
         firsts = ["", "%b %Y", "%-d %b", "%-d %b", "%H:%M", "%H:%M:%S"]

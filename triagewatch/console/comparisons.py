@@ -7,7 +7,7 @@ from typing import NamedTuple
 from schemas import Scale
 from streams.monitoring.drift.subgroups import BLIND
 from streams.monitoring.history.tally import Sums
-from triagewatch.console.snapshot import Incident
+from triagewatch.console.snapshot import IncidentView
 
 MAX_CLASSES_SHOWN = 12
 MAX_GROUPS_SHOWN = 15
@@ -62,7 +62,7 @@ def under_triage(confusion: Confusion, scale: Scale) -> float | None:
     return under / sum(confusion.values())
 
 
-def groups_affected(incident: Incident) -> list[GroupRow]:
+def groups_affected(incident: IncidentView) -> list[GroupRow]:
     """Those with the most errors beyond what the model expected."""
     before, after = incident.dossier.before.by_group, incident.dossier.after.by_group
     rows = [

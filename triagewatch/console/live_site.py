@@ -12,7 +12,7 @@ from streams.kafka.admin import Cluster
 from streams.kafka.dead_letters import DeadLetters
 from streams.registry.registry import Registry
 from streams.status import lags_of_services
-from triagewatch.console.snapshot import Picture, Pipeline
+from triagewatch.console.snapshot import Pipeline, Snapshot
 from triagewatch.output.errors import explain_fault
 from triagewatch.settings import Settings
 
@@ -32,20 +32,22 @@ class LiveSite:
         self._has_read = threading.Event()
         threading.Thread(target=self._keep_reading_kafka, daemon=True).start()
 
-    def picture(self) -> Picture:
+    def snapshot(self) -> Snapshot:
         self._has_read.wait(FIRST_READING_SECONDS)
         is_fresh = time.time() - self._read_at < KAFKA_STALE_SECONDS
         pipeline = self._pipeline if is_fresh else Pipeline(fault="Kafka has not answered yet.")
-        picture = Picture(time.time(), pipeline=pipeline)
+        snapshot = Snapshot(time.time(), pipeline=pipeline)
         try:
-            picture.read_registry(self.registry)
+            snapshot.read_registry(self.registry)
         except (InputError, OSError) as error:
-            picture.faults.append(f"The list of models cannot be read: {explain_fault(error)}.")
+            snapshot.faults.append(f"The list of models cannot be read: {explain_fault(error)}.")
         try:
-            picture.read_monitor(self._store)
+            snapshot.read_monitor(self._store)
         except (InputError, RedisError) as error:
-            picture.faults.append(f"The monitor's findings cannot be read: {explain_fault(error)}.")
-        return picture
+            snapshot.faults.append(
+                f"The monitor's findings cannot be read: {explain_fault(error)}."
+            )
+        return snapshot
 
     def follow_decision(self) -> None:
         """The services do that."""

@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streams.monitoring.join.label_wait import DELAY_BANDS
 from triagewatch.console import charts, comparisons, wording
-from triagewatch.console.chart_series import LATEST_OUTCOMES, Course
-from triagewatch.console.snapshot import Picture
+from triagewatch.console.chart_series import LATEST_OUTCOMES, ChartSeries
+from triagewatch.console.snapshot import Snapshot
 from triagewatch.console.verdict import tasks_in, verdict_on
 
 VIEWS = {
@@ -41,7 +41,7 @@ _TEMPLATES.globals |= {
     "charts": charts,
     "comparisons": comparisons,
     "wording": wording,
-    "Course": Course,
+    "ChartSeries": ChartSeries,
     "CONTENT_POLICY": CONTENT_POLICY,
     "DELAY_BANDS": DELAY_BANDS,
     "LATEST_OUTCOMES": LATEST_OUTCOMES,
@@ -53,16 +53,16 @@ def render(template: str, **context: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(written_at=time.time(), **context)
 
 
-def render_view(picture: Picture, view: str, **context: Any) -> str:
+def render_view(snapshot: Snapshot, view: str, **context: Any) -> str:
     """Links are relative, so that a proxy may serve the pages under any path."""
-    return render("page", view=view, **_about(picture, str), **context)
+    return render("page", view=view, **_about(snapshot, str), **context)
 
 
-def render_report(picture: Picture) -> str:
-    detailed = picture.incidents[:INCIDENTS_IN_A_REPORT]
-    return render("report", detailed=detailed, form=None, **_about(picture, "#{}".format))
+def render_report(snapshot: Snapshot) -> str:
+    detailed = snapshot.incidents[:INCIDENTS_IN_A_REPORT]
+    return render("report", detailed=detailed, form=None, **_about(snapshot, "#{}".format))
 
 
-def _about(picture: Picture, link: Callable[[str], str]) -> dict[str, Any]:
-    verdict, tasks = verdict_on(picture), tasks_in(picture)
-    return {"picture": picture, "verdict": verdict, "tasks": tasks, "link": link}
+def _about(snapshot: Snapshot, link: Callable[[str], str]) -> dict[str, Any]:
+    verdict, tasks = verdict_on(snapshot), tasks_in(snapshot)
+    return {"snapshot": snapshot, "verdict": verdict, "tasks": tasks, "link": link}

@@ -8,7 +8,7 @@ from schemas import Scale
 from streams.monitoring.state.store import Store
 from streams.registry.registry import Registry
 from triagewatch.console.pages import render, render_report
-from triagewatch.console.snapshot import Picture
+from triagewatch.console.snapshot import Snapshot
 from triagewatch.files.opening import name_of
 from triagewatch.files.tables.writing import open_output
 from triagewatch.output.terminal import remarks
@@ -18,16 +18,18 @@ if TYPE_CHECKING:
     from triagewatch.workflows.train_and_predict import FileJob
 
 
-def picture_of_file(source: str, store: Store, registry: Registry | None = None) -> Picture:
-    picture = Picture(store.state().stepped_at, source)
+def snapshot_of_file(source: str, store: Store, registry: Registry | None = None) -> Snapshot:
+    snapshot = Snapshot(store.state().stepped_at, source)
     if registry:
-        picture.read_registry(registry)
-    picture.read_monitor(store)
-    return picture
+        snapshot.read_registry(registry)
+    snapshot.read_monitor(store)
+    return snapshot
 
 
 def write_report(out: Path, source: Path, store: Store, registry: Registry | None = None) -> None:
-    _write(out, source, render_report(picture_of_file(Path(name_of(source)).name, store, registry)))
+    _write(
+        out, source, render_report(snapshot_of_file(Path(name_of(source)).name, store, registry))
+    )
 
 
 def write_evidence(
@@ -40,7 +42,7 @@ def write_evidence(
         "model": model,
         "scale": scale,
         "found": found,
-        "left_out": job.mishaps,
+        "left_out": job.problems,
         "other": other,
     }
     source = Path(name_of(job.file)).name

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from schemas import DeadLetter, DriftEvent
 from schemas.events import GateEvidence
-from streams.monitoring.history.model_history import RECENT_OUTCOMES, Chronicle, Dossier
+from streams.monitoring.history.model_history import RECENT_OUTCOMES, IncidentHistory, ModelHistory
 from streams.monitoring.history.timeline import Timeline
 from streams.monitoring.state.state import State
 from streams.monitoring.state.store import Store
-from streams.registry.audit_log import Ledger
+from streams.registry.audit_log import AuditLog
 from streams.registry.registry import Registry
-from streams.retraining.candidate_scores import Records
+from streams.retraining.candidate_scores import CandidateScoreFiles
 from streams.retraining.job import Job, JobFile
 
 MODELS_SHOWN = 20  # live: the latest, and any other with an open incident
@@ -33,10 +33,10 @@ class Pipeline:
 
 
 @dataclass(frozen=True)
-class Incident:
+class IncidentView:
     version: str
-    dossier: Dossier
-    chronicle: Chronicle
+    dossier: IncidentHistory
+    chronicle: ModelHistory
     groups: list[str]  # the names of groups 1, 2 and so on
     is_retired: bool
 
@@ -54,12 +54,12 @@ class Incident:
 
 
 @dataclass
-class Picture:
+class Snapshot:
     at: float  # now; or in a file, its end
     source: str | None = None  # what it is of, unless that is the live site
     state: State = field(default_factory=State)
-    chronicles: dict[str, Chronicle] = field(default_factory=dict)
-    ledger: Ledger = field(default_factory=Ledger)
+    chronicles: dict[str, ModelHistory] = field(default_factory=dict)
+    audit_log: AuditLog = field(default_factory=AuditLog)
     records: dict[str, GateEvidence | None] = field(default_factory=dict)
     job: Job | None = None
     pipeline: Pipeline | None = None
@@ -73,35 +73,35 @@ class Picture:
         self.chronicles = {name: store.chronicle(name) for name in judged if name in shown}
 
     def read_registry(self, registry: Registry) -> None:
-        self.ledger, records = registry.ledger(), Records(registry.home)
+        self.audit_log, records = registry.audit_log(), CandidateScoreFiles(registry.home)
         self.records = {name: records.read(name).evidence for name in self.candidates}
         self.job = JobFile(registry.home).read().job
 
     @property
     def version(self) -> str | None:
         """Of the model in use: ours, or else the last that the monitor heard from."""
-        return self.ledger.current or self.state.latest_version
+        return self.audit_log.current or self.state.latest_version
 
     @property
     def candidates(self) -> list[str]:
-        return self.ledger.having("candidate")
+        return self.audit_log.having("candidate")
 
     @cached_property
     def recent(self) -> Timeline:
-        chronicle = self.chronicles.get(self.version or "", Chronicle())
+        chronicle = self.chronicles.get(self.version or "", ModelHistory())
         return chronicle.timeline.latest(RECENT_OUTCOMES)
 
     @cached_property
-    def incidents(self) -> list[Incident]:
+    def incidents(self) -> list[IncidentView]:
         """The open ones, and then the newest."""
         versions = self.state.versions
         found = [
-            Incident(name, dossier, chronicle, versions[name].groups, versions[name].retired)
+            IncidentView(name, dossier, chronicle, versions[name].groups, versions[name].retired)
             for name, chronicle in reversed(self.chronicles.items())
             for dossier in reversed(chronicle.dossiers)
         ]
         return sorted(found, key=lambda incident: not incident.is_open)
 
     @property
-    def open_incidents(self) -> list[Incident]:
+    def open_incidents(self) -> list[IncidentView]:
         return [incident for incident in self.incidents if incident.is_open]

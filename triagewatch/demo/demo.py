@@ -9,14 +9,14 @@ import polars as pl
 from rich.bar import Bar
 
 from classifier.cases import Case, Note
-from classifier.training.config import Recipe
+from classifier.training.config import TrainingConfig
 from classifier.training.train import train
 from schemas import InputError, ModelEvent
 from streams.monitoring.rules import MonitorRules
 from streams.replay import Replay
 from streams.retraining.rules import RetrainingRules
-from triagewatch.console.reports import picture_of_file, write_report
-from triagewatch.console.snapshot import Picture
+from triagewatch.console.reports import snapshot_of_file, write_report
+from triagewatch.console.snapshot import Snapshot
 from triagewatch.demo.synthetic import (
     POLICY_CHANGE,
     URGENCY,
@@ -41,7 +41,7 @@ BETWEEN_REFERRALS = timedelta(minutes=40)
 LONGEST_LABEL_DELAY = timedelta(hours=12)
 
 
-class Story:
+class Demo:
     """With `decide_by_hand`, it pauses with a candidate waiting, and is a site for the console."""
 
     def __init__(self, out: Path, home: Path, seed: int, decide_by_hand: bool) -> None:
@@ -63,8 +63,8 @@ class Story:
                 writer.write(table, played.added_columns())
             _show_recovery(played)
 
-    def picture(self) -> Picture:
-        return picture_of_file("the demo's story", self._replay.store, self.registry)
+    def snapshot(self) -> Snapshot:
+        return snapshot_of_file("the demo's story", self._replay.store, self.registry)
 
     def write_report(self, out: Path) -> None:
         write_report(out, self._stream, self._replay.store, self.registry)
@@ -93,9 +93,9 @@ def _train(past: Sequence[SyntheticReferral], out: Path, seed: int) -> None:
         results.print(f"{usual_policy(referral):>8}  {referral.text}", style="dim")
     _rows(past, usual_policy).write_csv(out / "past.csv")
     cases = [Case(Note(referral.text), usual_policy(referral)) for referral in past]
-    recipe = Recipe(encoder=ENCODER, urgency=tuple(URGENCY), seed=seed)
+    config = TrainingConfig(encoder=ENCODER, urgency=tuple(URGENCY), seed=seed)
     with progress_bars() as progress:
-        manifest = train(cases, out / "model", recipe, progress)
+        manifest = train(cases, out / "model", config, progress)
     accuracy = percent(manifest.metrics.accuracy)
     results.print(f"Model {manifest.version} is right on {accuracy} of cases that it did not see.")
 

@@ -11,7 +11,7 @@ from schemas.groups import group_of
 from schemas.limits import MAX_ID_LENGTH, MAX_MODEL_VERSIONS, MAX_SUBGROUPS
 from streams.monitoring.drift.model_monitor import Model
 from streams.monitoring.drift.outcomes import EVERYONE
-from streams.monitoring.drift.subgroups import BLIND, name_of, number_of
+from streams.monitoring.drift.subgroups import BLIND, group_name, number_of
 from streams.monitoring.offline.log_monitor import UNLABELLED, Log, ModelLog
 from triagewatch.files.columns import UNVERSIONED, Columns, refuse_rows, row_number_ids
 from triagewatch.files.probability_columns import Forecasts
@@ -104,7 +104,7 @@ def _subgroups(table: Table, by: Sequence[str]) -> list[pl.Series]:
         groups = {value: group_of(attribute, value) for value in cells.drop_nulls().unique()}
         if len(set(groups.values())) > MAX_SUBGROUPS:
             raise InputError(f'"{attribute}" has over {MAX_SUBGROUPS} values; put it in bands')
-        names = {value: group and name_of(attribute, group) for value, group in groups.items()}
+        names = {value: group and group_name(attribute, group) for value, group in groups.items()}
         named.append(cells.replace_strict(names, default=None, return_dtype=pl.String))
     return named
 

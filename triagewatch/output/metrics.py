@@ -8,7 +8,7 @@ from classifier.evaluation.significance import Comparison, interval, intervals_o
 from classifier.manifest import Manifest
 from schemas import Scale
 from triagewatch.output.terminal import percent, print_table, remarks, results
-from triagewatch.workflows.train_and_predict import Mishaps
+from triagewatch.workflows.train_and_predict import RowProblems
 
 _MEASURED_ON = {
     "test": "On {:,} other cases, which it did not use",
@@ -101,15 +101,15 @@ def _print_side_by_side(columns: Mapping[str, Metrics], scale: Scale, title: str
     print_table(("", *columns), rows, title)
 
 
-def remark_on_rows(mishaps: Mishaps) -> None:
-    if mishaps.unlabelled:
-        remarks.print(f"Left out {_rows(mishaps.unlabelled)} with no label.")
-    if mishaps.unreadable:
-        remarks.print(f"Left out {mishaps.unreadable:,} with an empty or unreadable text.")
-    for reason, count in mishaps.refusals.items():
+def remark_on_rows(problems: RowProblems) -> None:
+    if problems.unlabelled:
+        remarks.print(f"Left out {_rows(problems.unlabelled)} with no label.")
+    if problems.unreadable:
+        remarks.print(f"Left out {problems.unreadable:,} with an empty or unreadable text.")
+    for reason, count in problems.refusals.items():
         remarks.print(f"No answer for {_rows(count)}, left for manual triage: {reason}.")
-    if mishaps.cut:
-        remarks.print(f"Cut the middle out of a text that was too long in {_rows(mishaps.cut)}.")
+    if problems.cut:
+        remarks.print(f"Cut the middle out of a text that was too long in {_rows(problems.cut)}.")
 
 
 def _share(share: float | None, cases: int) -> str | None:

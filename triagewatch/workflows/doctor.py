@@ -24,99 +24,99 @@ NEARLY_FULL = 0.8  # of Redis's memory limit
 GIGABYTE = 1e9
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     check: str
     result: Literal["ok", "warning", "failed"]
     detail: str
     fix: str | None = None
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
+def examine(settings: Settings) -> Iterator[Diagnosis]:
     checks = {"Kafka": _kafka, "Redis": _redis, "Model": _model, "Disk": _disk}
     for name, check in checks.items():
         try:
             yield from check(settings)
         except (KafkaError, RedisError, InputError, OSError, ModuleNotFoundError) as error:
             detail, _, fix = explain_fault(error).partition("; ")
-            yield Finding(name, "failed", detail, fix or None)
+            yield Diagnosis(name, "failed", detail, fix or None)
 
 
-def _kafka(settings: Settings) -> Iterator[Finding]:
+def _kafka(settings: Settings) -> Iterator[Diagnosis]:
     broker = settings.broker
     with closing(Cluster(broker)) as cluster:
         brokers = cluster.broker_count()
-        yield Finding("Kafka", "ok", f"{brokers} broker(s) answer at {settings.kafka}")
+        yield Diagnosis("Kafka", "ok", f"{brokers} broker(s) answer at {settings.kafka}")
         if broker.access.mechanism and not broker.access.tls:
             detail = "the password and patient text cross the network unencrypted"
-            yield Finding("Kafka", "warning", detail, "unset kafka_tls, and use a TLS listener")
+            yield Diagnosis("Kafka", "warning", detail, "unset kafka_tls, and use a TLS listener")
         present = cluster.topic_ids(broker.topics)
         if missing := [topic for topic in broker.topics if topic not in present]:
             fix = "`triagewatch run` creates them if it may; otherwise see docs/deploying.md"
-            yield Finding("Topics", "warning", f"missing or hidden: {', '.join(missing)}", fix)
+            yield Diagnosis("Topics", "warning", f"missing or hidden: {', '.join(missing)}", fix)
         if present:
             faults = list(_topic_faults(settings, cluster, list(present), brokers))
-            yield from faults or [Finding("Topics", "ok", f"{len(present)} keep what they must")]
+            yield from faults or [Diagnosis("Topics", "ok", f"{len(present)} keep what they must")]
 
 
 def _topic_faults(
     settings: Settings, cluster: Cluster, present: list[str], brokers: int
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     topics, retentions = settings.broker.topics, cluster.retentions(present)
     if len(retentions) < len(present):
         fix = "allow this Kafka user DescribeConfigs on them"
-        yield Finding("Topics", "warning", "their settings cannot be read", fix)
+        yield Diagnosis("Topics", "warning", "their settings cannot be read", fix)
     for topic, kept in retentions.items():
         if kept is None:
             continue
         detail = f"{topic} keeps {kept.days} days, too few to rebuild a lost Redis"
         if topic == topics.erasures:
-            yield Finding("Topics", "warning", detail, "set its retention.ms to -1")
+            yield Diagnosis("Topics", "warning", detail, "set its retention.ms to -1")
         elif topic in topics.read_by("monitor") and kept < settings.join_retention:
             fix = f"set its retention.ms to {settings.join_retention.total_seconds() * 1000:.0f}"
-            yield Finding("Topics", "warning", detail, fix)
+            yield Diagnosis("Topics", "warning", detail, fix)
     for topic, policy in cluster.configs(present, "cleanup.policy").items():
         if "compact" in policy and topic != topics.erasures:
             detail = f"{topic} is compacted, which drops all but the last message of a key"
-            yield Finding("Topics", "failed", detail, "set its cleanup.policy to delete")
+            yield Diagnosis("Topics", "failed", detail, "set its cleanup.policy to delete")
     if brokers > 1 and cluster.fewest_replicas(present) == 1:
         detail = "some have one copy, which is lost with its broker"
-        yield Finding("Topics", "warning", detail, "raise their replication factor")
+        yield Diagnosis("Topics", "warning", detail, "raise their replication factor")
 
 
-def _redis(settings: Settings) -> Iterator[Finding]:
+def _redis(settings: Settings) -> Iterator[Diagnosis]:
     store = settings.store
     store.state()
     try:
         info = store.info()
     except ResponseError:
         fix = "allow this Redis user INFO, or see yourself that it is noeviction and append-only"
-        yield Finding("Redis", "warning", "it answers, but its settings cannot be read", fix)
+        yield Diagnosis("Redis", "warning", "it answers, but its settings cannot be read", fix)
         return
-    yield Finding("Redis", "ok", f"version {info['redis_version']} answers")
+    yield Diagnosis("Redis", "ok", f"version {info['redis_version']} answers")
     if may_evict(info):
         detail = f"it may evict the monitor's keys ({info['maxmemory_policy']})"
-        yield Finding("Redis memory", "failed", detail, "set maxmemory-policy to noeviction")
+        yield Diagnosis("Redis memory", "failed", detail, "set maxmemory-policy to noeviction")
     elif info["used_memory"] > NEARLY_FULL * info["maxmemory"] > 0:
         detail = f"{info['used_memory_human']} of {info['maxmemory_human']} is used"
-        yield Finding(
+        yield Diagnosis(
             "Redis memory", "warning", detail, "raise maxmemory, or the monitor will wait"
         )
     else:
-        yield Finding("Redis memory", "ok", "it will not evict the monitor's keys")
+        yield Diagnosis("Redis memory", "ok", "it will not evict the monitor's keys")
     if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
-        yield Finding("Redis persistence", "failed", "it cannot save", "make room on its disk")
+        yield Diagnosis("Redis persistence", "failed", "it cannot save", "make room on its disk")
     elif info.get("aof_enabled"):
-        yield Finding("Redis persistence", "ok", "it is append-only")
+        yield Diagnosis("Redis persistence", "ok", "it is append-only")
     else:
         detail = "it is not append-only, so after a restart the monitor must rebuild from Kafka"
-        yield Finding("Redis persistence", "warning", detail, "set appendonly to yes")
+        yield Diagnosis("Redis persistence", "warning", detail, "set appendonly to yes")
 
 
-def _model(settings: Settings) -> Iterator[Finding]:
+def _model(settings: Settings) -> Iterator[Diagnosis]:
     registry = Registry(settings.home)
-    if (live := registry.ledger().live) is None:
+    if (live := registry.audit_log().live) is None:
         fix = "`triagewatch models add DIR` or `models approve`, unless you watch your own model"
-        yield Finding("Model", "warning", "none is live, so referrals need manual triage", fix)
+        yield Diagnosis("Model", "warning", "none is live, so referrals need manual triage", fix)
         return
     from classifier.serving.classifier import Classifier
 
@@ -128,24 +128,24 @@ def _model(settings: Settings) -> Iterator[Finding]:
         fault = str(error)
     if fault:
         fix = "add it again from a good copy, or run `triagewatch models rollback`"
-        yield Finding("Model", "failed", f"{live} cannot answer: {fault}", fix)
+        yield Diagnosis("Model", "failed", f"{live} cannot answer: {fault}", fix)
     else:
-        yield Finding("Model", "ok", f"{live} is whole, and answers")
+        yield Diagnosis("Model", "ok", f"{live} is whole, and answers")
 
 
-def _disk(settings: Settings) -> Iterator[Finding]:
+def _disk(settings: Settings) -> Iterator[Diagnosis]:
     home = settings.home.absolute()
     folder = next(path for path in (home, *home.parents) if path.exists())
     detail = f"{shutil.disk_usage(folder).free / GIGABYTE:.1f} GB is free under {home}"
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         fix = "give this user the folder, or set TRIAGEWATCH_HOME"
-        yield Finding("Disk", "failed", f"{home} cannot be written", fix)
+        yield Diagnosis("Disk", "failed", f"{home} cannot be written", fix)
     elif shutil.disk_usage(folder).free < ROOM_FOR_A_MODEL:
         fix = f"free {ROOM_FOR_A_MODEL / GIGABYTE:.1f} GB, which retraining may need"
-        yield Finding("Disk", "failed", detail, fix)
+        yield Diagnosis("Disk", "failed", detail, fix)
     else:
-        yield Finding("Disk", "ok", detail)
+        yield Diagnosis("Disk", "ok", detail)
     archive = home / ARCHIVE
     if archive.exists() and archive.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         detail = "other users can open the patient text in it"
-        yield Finding("Archive", "failed", detail, f"chmod 600 {archive}")
+        yield Diagnosis("Archive", "failed", detail, f"chmod 600 {archive}")

@@ -65,7 +65,7 @@ def evaluate_file(
         if set(map(table.column, by)) & set(map(table.column, job.columns.text or ["text"])):
             raise InputError("--by prints a column's values, so it cannot take the text")
         labelled = table.cells(job.columns.label).is_not_null()
-        job.mishaps.unlabelled += len(table) - len(cases)
+        job.problems.unlabelled += len(table) - len(cases)
         for column, values in groups.items():
             values += [group_of(column, v) or MISSING for v in table.cells(column).filter(labelled)]
         if other:

@@ -10,7 +10,7 @@ from xxhash import xxh64_hexdigest
 from classifier.cases import Progress
 from classifier.model_folder import read_manifest
 from schemas import InputError, Label, Message, Prediction, Referral
-from streams.kafka.timestamps import Stamper
+from streams.kafka.timestamps import Timestamper
 from streams.kafka.topics import Outgoing, Topics
 from streams.registry.registry import Registry
 from triagewatch.files.columns import Columns, row_number_ids
@@ -46,7 +46,9 @@ def outgoing_from(
         for message in _messages_in(path, kind, columns, attributes, usual)
     ]
     if from_ehr := [(path, form) for path, form in formats if form]:
-        outgoing += Stamper(topics).stamp(ehr_messages(from_ehr, kind, columns, settings.mapping))
+        outgoing += Timestamper(topics).stamp(
+            ehr_messages(from_ehr, kind, columns, settings.mapping)
+        )
     return outgoing
 
 
@@ -65,7 +67,7 @@ def publish_all(messages: Sequence[Outgoing], settings: Settings, progress: Prog
 def _usual_attributes(settings: Settings) -> list[str]:
     """The fields to send where a table has them: the live model's features among them."""
     registry = Registry(settings.home)
-    version = registry.ledger().current
+    version = registry.audit_log().current
     features = read_manifest(registry.folder(version)).features if version else ()
     return [*features, *USUAL_ATTRIBUTES, *settings.subgroups]
 

@@ -12,7 +12,7 @@ from classifier.cases import Case, Note, Progress
 from classifier.manifest import Manifest
 from classifier.model_folder import read_manifest
 from classifier.serving.classifier import Classifier
-from classifier.training.config import Recipe
+from classifier.training.config import TrainingConfig
 from schemas import InputError
 from triagewatch.files.columns import Columns
 from triagewatch.files.notes import added_columns, cases_in, notes_in
@@ -22,7 +22,7 @@ BATCH_ROWS = 1024  # a second or two of short notes, and enough to keep every th
 
 
 @dataclass
-class Mishaps:
+class RowProblems:
     """The rows that did not go through as they were."""
 
     unlabelled: int = 0
@@ -36,37 +36,37 @@ class FileJob:
     file: Path
     columns: Columns
     progress: Progress
-    mishaps: Mishaps = field(default_factory=Mishaps)
+    problems: RowProblems = field(default_factory=RowProblems)
 
-    def training_cases(self, recipe: Recipe, group: str | None) -> list[Case]:
-        inherited = read_manifest(recipe.parent).features if recipe.parent else ()
-        features = (*inherited, *recipe.features)
+    def training_cases(self, config: TrainingConfig, group: str | None) -> list[Case]:
+        inherited = read_manifest(config.parent).features if config.parent else ()
+        features = (*inherited, *config.features)
         table = read_table(self.file)
         cases = cases_in(table, self.columns, features)
         inputs = map(table.column, (*(self.columns.text or ["text"]), *features))
         if table.column(self.columns.label) in inputs:
             raise InputError("the label's column cannot also be the text or a feature")
-        self.mishaps.unlabelled = len(table) - len(cases)
+        self.problems.unlabelled = len(table) - len(cases)
 
         labelled = table.cells(self.columns.label).is_not_null()
         if group:
             groups = table.cells(group).filter(labelled)
             cases = [replace(case, group=name) for case, name in zip(cases, groups, strict=True)]
         if (
-            recipe.hold_out == "latest"
+            config.hold_out == "latest"
             and (all_times := self.columns.times_to_order_by(table)) is not None
         ):
             times = all_times[labelled.to_numpy()].tolist()
             cases = [replace(case, received_at=at) for case, at in zip(cases, times, strict=True)]
         return cases
 
-    def train(self, out: Path, recipe: Recipe, group: str | None) -> Manifest:
-        cases = self.training_cases(recipe, group)
+    def train(self, out: Path, config: TrainingConfig, group: str | None) -> Manifest:
+        cases = self.training_cases(config, group)
 
         from classifier.training.train import train  # loads torch, so a bad file is reported first
 
-        manifest = train(cases, out, recipe, self.progress)
-        self.mishaps.unreadable = manifest.training.unreadable_cases
+        manifest = train(cases, out, config, self.progress)
+        self.problems.unreadable = manifest.training.unreadable_cases
         return manifest
 
     def predict(self, model: Classifier, out: Path | None) -> None:
@@ -90,6 +90,6 @@ class FileJob:
 
     def answer(self, model: Classifier, notes: Sequence[Note]) -> NDArray[np.float64]:
         answers = model.predict(notes)
-        self.mishaps.cut += int(answers.cut.sum())
-        self.mishaps.refusals.update(filter(None, answers.refusals))
+        self.problems.cut += int(answers.cut.sum())
+        self.problems.refusals.update(filter(None, answers.refusals))
         return answers.probabilities

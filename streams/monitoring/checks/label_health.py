@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from streams.monitoring.checks.warnings import Concern
-from streams.monitoring.join.label_wait import COHORT, DAY, HOUR, Patience
+from streams.monitoring.checks.warnings import CheckResult
+from streams.monitoring.join.label_wait import COHORT, DAY, HOUR, LabelDelays
 from streams.monitoring.state.counts import Counts
 
-BLOCK = 200  # referrals between two readings of a share
+SHARE_BLOCK = 200  # referrals between two readings of a share
 STALL_REFERRALS = 20
 FIRST_LABEL_WITHIN = DAY
 FEW_LABELS = 0.5
@@ -25,7 +25,7 @@ class Share(NamedTuple):
     summary: str
 
 
-SHARES = {
+SHARE_CHECKS = {
     # `label_wait = auto` gives up on under one label in a hundred.
     "late_labels": Share(
         "late_labels", "labels", 0.05, "{:.0%} of recent labels came too late to be judged."
@@ -45,7 +45,7 @@ SHARES = {
 }
 
 
-class Supply(msgspec.Struct):
+class LabelHealth(msgspec.Struct):
     # Each share's two counts at its last reading.
     marks: dict[str, tuple[int, int]] = {}
     # The counts at the last match, and the time by which enough predictions had followed it.
@@ -53,25 +53,25 @@ class Supply(msgspec.Struct):
     predictions: int = 0
     unanswered_since: float | None = None
 
-    def read_shares(self, counts: Counts) -> Iterator[Concern]:
-        for name, share in SHARES.items():
+    def read_shares(self, counts: Counts) -> Iterator[CheckResult]:
+        for name, share in SHARE_CHECKS.items():
             now = getattr(counts, share.part), getattr(counts, share.whole)
             part, whole = (a - b for a, b in zip(now, self.marks.get(name, (0, 0)), strict=True))
-            if part >= share.limit * max(BLOCK, whole):
-                yield Concern(name, share.summary.format(part / max(part, whole)))
-            elif whole < BLOCK:
+            if part >= share.limit * max(SHARE_BLOCK, whole):
+                yield CheckResult(name, share.summary.format(part / max(part, whole)))
+            elif whole < SHARE_BLOCK:
                 continue
             elif part < share.limit * whole / 2:  # between the two, a warning stays as it is
-                yield Concern(name, None)
+                yield CheckResult(name, None)
             self.marks[name] = now
 
     def read_waits(
-        self, counts: Counts, patience: Patience, label_wait: timedelta | None, clock: float
-    ) -> Iterator[Concern]:
+        self, counts: Counts, patience: LabelDelays, label_wait: timedelta | None, clock: float
+    ) -> Iterator[CheckResult]:
         if counts.matched != self.matched:
             self.matched, self.predictions = counts.matched, counts.predictions
             self.unanswered_since = None
-            yield Concern("labels_stalled", None)
+            yield CheckResult("labels_stalled", None)
         unanswered = counts.predictions - self.predictions
         if unanswered >= STALL_REFERRALS:
             self.unanswered_since = self.unanswered_since or clock
@@ -79,7 +79,7 @@ class Supply(msgspec.Struct):
             if label_wait is not None:
                 limit = label_wait.total_seconds()
             if (silence := clock - self.unanswered_since) > limit:
-                yield Concern(
+                yield CheckResult(
                     "labels_stalled",
                     f"No label has come for {silence / HOUR:,.0f} hours, though {unanswered:,} "
                     "referrals have, so a change would go unseen.",
@@ -89,4 +89,4 @@ class Supply(msgspec.Struct):
         summary = None
         if predicted >= COHORT and settled < FEW_LABELS * predicted:
             summary = f"Only {settled / predicted:.0%} of the first referrals have a label so far."
-        yield Concern("first_labels", summary)
+        yield CheckResult("first_labels", summary)

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from schemas import DriftEvent, Scale
-from streams.monitoring.checks.warnings import Concern, Notices, Occasion
+from streams.monitoring.checks.warnings import CheckResult, Occasion, Warnings
 
 if TYPE_CHECKING:  # `status` reads this class, and loads neither numpy nor numba
     import numpy as np
     from numpy.typing import NDArray
 
-    from detectors.case_mix import Verdict
+    from detectors.case_mix import MixComparison
     from streams.monitoring.drift.outcomes import Outcomes
 
 AGREEMENT_BLOCK = 500
 # Copying half of the predictions halves the errors. A cautious calibration saves a few.
 SUSPICIOUS_ERROR_RATIO = 0.65
-STANDARD_DEVIATIONS = 4
+AGREEMENT_DEVIATIONS = 4
 
 
-class Vitals(msgspec.Struct):
-    notices: Notices = msgspec.field(default_factory=Notices)
+class ModelHealth(msgspec.Struct):
+    notices: Warnings = msgspec.field(default_factory=Warnings)
     case_mix: bytes | None = None
     expected_accuracy: float | None = None
     # The open block of outcomes whose prediction the clinician could see.
@@ -40,11 +40,13 @@ class Vitals(msgspec.Struct):
         detector = CaseMixDetector(len(scale.classes))
         if self.case_mix:
             detector.restore(self.case_mix)
-        for verdict in detector.update_many(rows):
-            if verdict.shifted != (detector.name in self.notices.open):
-                summary = _describe(verdict, scale) if verdict.shifted else None
-                concern = Concern(detector.name, summary, "virtual", verdict.now.expected_accuracy)
-                yield from self.notices.update(concern, occasion_of(verdict.row))
+        for comparison in detector.update_many(rows):
+            if comparison.shifted != (detector.name in self.notices.open):
+                summary = _describe(comparison, scale) if comparison.shifted else None
+                result = CheckResult(
+                    detector.name, summary, "virtual", comparison.now.expected_accuracy
+                )
+                yield from self.notices.update(result, occasion_of(comparison.row))
         self.case_mix, self.expected_accuracy = detector.snapshot(), detector.expected_accuracy
 
     def note_outcomes(
@@ -59,26 +61,26 @@ class Vitals(msgspec.Struct):
             self.errors += int(wrong[block].sum())
             self.expected_errors += float(doubts[block].sum())
             if self.seen == AGREEMENT_BLOCK:
-                if concern := self._agreement():
-                    yield from self.notices.update(concern, occasion_of(int(block[-1])))
+                if result := self._agreement():
+                    yield from self.notices.update(result, occasion_of(int(block[-1])))
                 self.seen, self.errors, self.expected_errors = 0, 0, 0.0
 
-    def _agreement(self) -> Concern | None:
+    def _agreement(self) -> CheckResult | None:
         errors, expected = self.errors, self.expected_errors
         deviation = (expected * (1 - expected / self.seen)) ** 0.5
         if errors < min(
-            SUSPICIOUS_ERROR_RATIO * expected, expected - STANDARD_DEVIATIONS * deviation
+            SUSPICIOUS_ERROR_RATIO * expected, expected - AGREEMENT_DEVIATIONS * deviation
         ):
-            return Concern(
+            return CheckResult(
                 "agreement",
                 f"Clinicians agreed with {1 - errors / self.seen:.0%} of recent predictions, and "
                 f"the model expected {1 - expected / self.seen:.0%}; copied labels hide a change.",
             )
-        return Concern("agreement", None) if errors > expected - 2 * deviation else None
+        return CheckResult("agreement", None) if errors > expected - 2 * deviation else None
 
 
-def _describe(verdict: Verdict, scale: Scale) -> str:
-    now, usual = verdict.now, verdict.usual
+def _describe(comparison: MixComparison, scale: Scale) -> str:
+    now, usual = comparison.now, comparison.usual
     moved = int(abs(now.shares - usual.shares).argmax())
     shares = f"{now.shares[moved]:.0%}", f"{usual.shares[moved]:.0%}"
     mix = f"{shares[0]} are predicted {scale.classes[moved]}, against {shares[1]} before, and "

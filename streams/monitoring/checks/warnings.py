@@ -9,7 +9,7 @@ from schemas import DriftEvent, Onset, time_at
 from streams.monitoring.drift.event_ids import stable_id
 
 
-class Concern(NamedTuple):
+class CheckResult(NamedTuple):
     """One check's latest reading. `summary` is None if all is well."""
 
     detector: str
@@ -24,13 +24,13 @@ class Occasion(NamedTuple):
     at: float
 
 
-class Notices(msgspec.Struct):
+class Warnings(msgspec.Struct):
     open: dict[str, bytes] = {}  # the warnings, as JSON, by detector
     episodes: dict[str, int] = {}
 
-    def update(self, concern: Concern, occasion: Occasion) -> Iterator[DriftEvent]:
-        name, raised_at = concern.detector, time_at(occasion.at)
-        if concern.summary and name not in self.open:
+    def update(self, result: CheckResult, occasion: Occasion) -> Iterator[DriftEvent]:
+        name, raised_at = result.detector, time_at(occasion.at)
+        if result.summary and name not in self.open:
             self.episodes[name] = self.episodes.get(name, 0) + 1
             incident_id = stable_id(occasion.version, name, self.episodes[name], occasion.position)
             warning = DriftEvent(
@@ -39,17 +39,17 @@ class Notices(msgspec.Struct):
                 raised_at=raised_at,
                 scope="incident",
                 level="warning",
-                kind=concern.kind,
+                kind=result.kind,
                 detector=name,
                 model_version=occasion.version,
                 position=occasion.position,
                 onset=Onset(position=occasion.position),
-                expected_accuracy=concern.expected_accuracy,
-                summary=concern.summary,
+                expected_accuracy=result.expected_accuracy,
+                summary=result.summary,
             )
             self.open[name] = warning.encode()
             yield warning
-        elif not concern.summary and name in self.open:
+        elif not result.summary and name in self.open:
             warning = DriftEvent.decode(self.open.pop(name))
             if warning.kind != "virtual":  # which only ever warns
                 yield warning.model_copy(

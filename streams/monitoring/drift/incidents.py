@@ -16,26 +16,26 @@ from schemas import Scale
 from schemas.events import DriftLevel
 from streams.monitoring.drift.corrections import REFIT_AGES, Layer, forecast
 from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
-from streams.monitoring.drift.resolution import EVIDENCE_NEEDED, Reversion
-from streams.monitoring.history.timeline import Evidence
+from streams.monitoring.drift.resolution import EVIDENCE_NEEDED, ResolutionTest
+from streams.monitoring.history.timeline import EvidenceByDetector
 from streams.monitoring.rules import MonitorRules
 
-RECENT_OUTCOMES = REFIT_AGES[-1]
+OUTCOMES_KEPT = REFIT_AGES[-1]
 MAX_STRIDE = 4096  # outcomes; what follows an alarm in a stride is scanned again
 MIN_OUTCOMES_BEFORE = 30  # fewer cannot show that the model ever fitted
 # No correction fits every policy. Each further warning widens the slack, so that they die out.
 DOUBT_PER_WARNING = 4
 
-Kind = Literal["real", "miscalibrated"]
+IncidentKind = Literal["real", "miscalibrated"]
 
 
 class Incident(msgspec.Struct):
-    kind: Kind
+    kind: IncidentKind
     id: str  # given with its first event
     onset: int  # a position
     onset_received_at: float
     layer: Layer
-    reversion: Reversion
+    reversion: ResolutionTest
     warnings: int = 0
 
 
@@ -90,7 +90,7 @@ class Incidents:
     def judged(self) -> int:
         return self._memory.judged
 
-    def follow(self, outcomes: Outcomes, evidence: Evidence) -> Iterator[Development]:
+    def follow(self, outcomes: Outcomes, evidence: EvidenceByDetector) -> Iterator[Development]:
         """Where `evidence` has an alarm detector's array, it is overwritten."""
         first = self.judged
         while len(outcomes):
@@ -106,7 +106,7 @@ class Incidents:
                 stride, alarm = stride[: reverted + 1], None
             outcomes = outcomes[len(stride) :]
             self._memory.judged += len(stride)
-            self.recent = (self.recent + stride)[-RECENT_OUTCOMES:]
+            self.recent = (self.recent + stride)[-OUTCOMES_KEPT:]
             if alarm:
                 yield self._raise(*alarm)
             elif reverted is not None:
@@ -135,7 +135,9 @@ class Incidents:
         every: list[Detector] = [self._betting(), CDDM(), HDDMA(), RDDM()]
         self._detectors = [each for each in every if each.name in self._rules.alarm_detectors]
 
-    def _first_alarm(self, outcomes: Outcomes, evidence: Evidence) -> tuple[str, Finding] | None:
+    def _first_alarm(
+        self, outcomes: Outcomes, evidence: EvidenceByDetector
+    ) -> tuple[str, Finding] | None:
         alarms = []
         for detector in self._detectors:
             levels, finding = self._scan(detector, outcomes)
@@ -162,7 +164,7 @@ class Incidents:
 
     def _raise(self, detector: str, finding: Finding) -> Development:
         incidents, evidence = self._memory.incidents, self.recent[-finding.span :]
-        kind: Kind = "real"
+        kind: IncidentKind = "real"
         if not incidents and self._never_fitted(finding):
             kind, evidence = "miscalibrated", self.recent
         onset = self.judged - len(evidence) + 1
@@ -175,7 +177,7 @@ class Incidents:
         else:
             layer, reversion = (
                 Layer(onset, finding.group),
-                Reversion(finding.override, finding.group),
+                ResolutionTest(finding.override, finding.group),
             )
             began = float(evidence.received_at[0])
             incidents.append(Incident(kind, "", onset, began, layer, reversion))
@@ -243,12 +245,12 @@ class Incidents:
         old = forecast(self._layers[:-1], evidence)
         self._restart()
         if finding := doubter.scan_to_drift(old, evidence.labels, evidence.groups)[1]:
-            incident.reversion = Reversion(finding.override, finding.group)
+            incident.reversion = ResolutionTest(finding.override, finding.group)
             self._size_up_reversion(evidence)
             return
         incidents.pop()
         self._memory.has_recovered = True
-        self._layers[-1].age = RECENT_OUTCOMES  # it must not learn from the time of the change
+        self._layers[-1].age = OUTCOMES_KEPT  # it must not learn from the time of the change
         lead = incident.reversion.override, incident.reversion.group
         yield Development("resolved", incident, "betting", self.judged, evidence, *lead)
 

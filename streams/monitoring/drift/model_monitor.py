@@ -14,7 +14,7 @@ from detectors.status import Readings
 from schemas import DriftEvent, Scale, time_at
 from streams.monitoring.drift.event_ids import stable_id
 from streams.monitoring.drift.incidents import (
-    RECENT_OUTCOMES,
+    OUTCOMES_KEPT,
     Development,
     IncidentMemory,
     Incidents,
@@ -22,8 +22,8 @@ from streams.monitoring.drift.incidents import (
 from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
 from streams.monitoring.drift.subgroups import blind_number
 from streams.monitoring.drift.summaries import figures_of, onset_at, sentence
-from streams.monitoring.history.model_history import Chronicle
-from streams.monitoring.history.recorder import Chronicler
+from streams.monitoring.history.model_history import ModelHistory
+from streams.monitoring.history.recorder import HistoryRecorder
 from streams.monitoring.rules import MonitorRules
 
 # Where a model does not say, it is taken to have been calibrated on few cases.
@@ -54,13 +54,13 @@ class Memory(msgspec.Struct):
     detectors: dict[str, bytes] = {}
 
 
-class Watch:
+class ModelMonitor:
     def __init__(
         self,
         model: Model,
         rules: MonitorRules,
         snapshot: bytes | None = None,
-        chronicle: Chronicle | None = None,
+        chronicle: ModelHistory | None = None,
     ) -> None:
         """The `chronicle` is written up as outcomes are judged."""
         self._model, self._chronicle, scale = model, chronicle, model.scale
@@ -95,7 +95,7 @@ class Watch:
         events = list(self._signals(readings, outcomes, moment_of)) if signals else []
         # An alarm detector's evidence is shown as it counts, with groups and corrections.
         evidence = {name: each.evidence for name, each in readings.items()}
-        chronicler = self._chronicle and Chronicler(
+        recorder = self._chronicle and HistoryRecorder(
             self._chronicle,
             self._table,
             outcomes,
@@ -104,10 +104,10 @@ class Watch:
         )
         for step in self._incidents.follow(outcomes, evidence):
             events.append(self._incident_event(step, moment_of(step.position - first)))
-            if chronicler:
-                chronicler.note(step, events[-1], self._incidents.recent)
-        if chronicler:
-            chronicler.finish(evidence)
+            if recorder:
+                recorder.note(step, events[-1], self._incidents.recent)
+        if recorder:
+            recorder.finish(evidence)
         return sorted(events, key=lambda event: event.position)
 
     def _signals(
@@ -122,7 +122,7 @@ class Watch:
             starts_warning = (statuses == Status.WARNING) & (before != Status.WARNING)
             for row in np.flatnonzero((statuses == Status.DRIFT) | starts_warning).tolist():
                 end, moment = len(earlier) + row + 1, moment_of(row)
-                evidence = known[end - min(spans[row], end, RECENT_OUTCOMES) : end]
+                evidence = known[end - min(spans[row], end, OUTCOMES_KEPT) : end]
                 level = Status(statuses[row]).name.lower()
                 yield DriftEvent(
                     **self._shown_by(evidence, self._incidents.judged + row + 1, moment),

@@ -5,12 +5,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The shares of cases that a change may be overriding.
-SHARES = np.geomspace(0.02, 0.9, 24)
+LASTING_SHARES = np.geomspace(0.02, 0.9, 24)
 # In nats. By chance this takes far longer than a model lives.
 EVIDENCE_NEEDED = 10.0
 
 
-class Reversion(msgspec.Struct):
+class ResolutionTest(msgspec.Struct):
     """A CUSUM of the old forecast against one in which `share` of cases are still overridden."""
 
     override: int
@@ -21,8 +21,8 @@ class Reversion(msgspec.Struct):
 
     def size_up(self, chances: NDArray[np.float64], happened: NDArray[np.bool_]) -> None:
         """Take half of the likeliest share, as the outcomes that raise an alarm overstate it."""
-        fits = _log_ratios(chances, happened, SHARES[:, None]).sum(axis=1)
-        self.share = float(SHARES[fits.argmax()]) / 2
+        fits = _log_ratios(chances, happened, LASTING_SHARES[:, None]).sum(axis=1)
+        self.share = float(LASTING_SHARES[fits.argmax()]) / 2
 
     def scan(
         self, chances: NDArray[np.float64], happened: NDArray[np.bool_], counts: NDArray[np.bool_]

@@ -12,7 +12,7 @@ _SUMMARIES = {
 }
 
 
-class Drill:
+class SampleIncident:
     def __init__(self) -> None:
         self.incident_id = f"test-{uuid.uuid4().hex[:12]}"
 

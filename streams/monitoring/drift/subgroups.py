@@ -11,7 +11,7 @@ from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
 BLIND = "blind"  # the referrals whose prediction the clinician was not shown
 
 
-def name_of(attribute: str, group: str) -> str:
+def group_name(attribute: str, group: str) -> str:
     return f"{attribute} = {group}"
 
 

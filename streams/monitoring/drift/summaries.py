@@ -9,7 +9,7 @@ from detectors.overrides import (
     ONE_LEVEL_UP,
     TO_CLASS,
     WRONG,
-    Table,
+    OverrideTable,
     chances_and_facts,
 )
 from schemas import Onset, Scale, time_at
@@ -32,7 +32,7 @@ def onset_at(position: int, received_at: float) -> Onset:
 
 
 def figures_of(
-    outcomes: Outcomes, group: int, override: int, table: Table, scale: Scale
+    outcomes: Outcomes, group: int, override: int, table: OverrideTable, scale: Scale
 ) -> Figures:
     unjudged = int(outcomes.unjudged[-1] - outcomes.unjudged[0])
     own = outcomes[outcomes.within(group)]

@@ -20,7 +20,7 @@ class Surprise(msgspec.Struct, array_like=True, frozen=True):
     label: int
 
 
-class Dossier(msgspec.Struct):
+class IncidentHistory(msgspec.Struct):
     """One incident, with the outcomes before its onset and those since."""
 
     incident_id: str
@@ -37,12 +37,12 @@ class Dossier(msgspec.Struct):
         return list(map(DriftEvent.decode, self.steps))
 
 
-class Chronicle(msgspec.Struct):
+class ModelHistory(msgspec.Struct):
     classes: tuple[str, ...] = ()
     urgency: tuple[str, ...] | None = None
     confidence_only: bool = False
     bins: bytes = b""
-    dossiers: list[Dossier] = []
+    dossiers: list[IncidentHistory] = []
     # By position, as far back as an onset can lie.
     overridden_ids: dict[int, str] = {}
 

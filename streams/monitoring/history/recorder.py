@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from detectors.overrides import Table, chances_and_facts
+from detectors.overrides import OverrideTable, chances_and_facts
 from schemas import DriftEvent
-from streams.monitoring.drift.incidents import RECENT_OUTCOMES, Development
+from streams.monitoring.drift.incidents import OUTCOMES_KEPT, Development
 from streams.monitoring.drift.outcomes import Outcomes
-from streams.monitoring.history.model_history import Chronicle, Dossier, Surprise
-from streams.monitoring.history.timeline import Evidence
+from streams.monitoring.history.model_history import IncidentHistory, ModelHistory, Surprise
+from streams.monitoring.history.timeline import EvidenceByDetector
 
 MAX_DOSSIERS = 20
 MAX_STEPS = 20
@@ -17,11 +17,11 @@ MAX_SURPRISES = 10
 OUTCOMES_BEFORE = 1000
 
 
-class Chronicler:
+class HistoryRecorder:
     def __init__(
         self,
-        chronicle: Chronicle,
-        table: Table,
+        chronicle: ModelHistory,
+        table: OverrideTable,
         outcomes: Outcomes,
         judged_before: int,
         id_of_row: Callable[[int], str],
@@ -35,7 +35,7 @@ class Chronicler:
         self._file_up_to(step.position)
         dossiers = self._chronicle.dossiers
         if step.level == "drift":
-            dossier = Dossier(step.incident.id, step.override, step.group)
+            dossier = IncidentHistory(step.incident.id, step.override, step.group)
             dossier.before.add(recent[: len(recent) - len(step.evidence)][-OUTCOMES_BEFORE:])
             self._file(dossier, step.evidence, step.position)
             dossiers.append(dossier)
@@ -48,18 +48,18 @@ class Chronicler:
                 dossier.steps.append(event.model_copy(update={"referral_id": None}).encode())
                 del dossier.steps[1 : 1 - MAX_STEPS]
 
-    def finish(self, evidence: Evidence) -> None:
+    def finish(self, evidence: EvidenceByDetector) -> None:
         chronicle, outcomes = self._chronicle, self._outcomes
         judged = self._judged_before + len(outcomes)
         self._file_up_to(judged)
         ranks = chronicle.scale.ranks
         chronicle.bins = chronicle.timeline.extended(outcomes, ranks, evidence).snapshot()
         overridden = np.flatnonzero(outcomes.wrong) + self._judged_before + 1
-        positions = [*chronicle.overridden_ids, *overridden[-RECENT_OUTCOMES:].tolist()]
+        positions = [*chronicle.overridden_ids, *overridden[-OUTCOMES_KEPT:].tolist()]
         chronicle.overridden_ids = {
             position: referral_id
             for position in positions
-            if position > judged - RECENT_OUTCOMES and (referral_id := self._id_at(position))
+            if position > judged - OUTCOMES_KEPT and (referral_id := self._id_at(position))
         }
 
     def _file_up_to(self, position: int) -> None:
@@ -69,7 +69,7 @@ class Chronicler:
                 self._file(dossier, new, position)
         self._filed = position
 
-    def _file(self, dossier: Dossier, outcomes: Outcomes, last_position: int) -> None:
+    def _file(self, dossier: IncidentHistory, outcomes: Outcomes, last_position: int) -> None:
         dossier.after.add(outcomes)
         rows, labels = outcomes.probabilities, outcomes.labels
         chances, happened = chances_and_facts(self._table[dossier.override], rows, labels)

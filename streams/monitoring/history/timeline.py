@@ -17,7 +17,9 @@ _SUMS = ("outcomes", "right", "expected_right", "under", "expected_under")
 _PEAKS = ("received_at", *DETECTOR_NAMES)
 BIN = np.dtype([(name, "<f8") for name in (*_SUMS, *_PEAKS)])
 
-Evidence = Mapping[str, NDArray[np.float64]]  # by detector, for each outcome; 1 is an alarm
+EvidenceByDetector = Mapping[
+    str, NDArray[np.float64]
+]  # by detector, for each outcome; 1 is an alarm
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Timeline:
         return np.cumsum(self.bins["outcomes"], dtype=np.int64)
 
     def extended(
-        self, outcomes: Outcomes, ranks: tuple[int, ...] | None, evidence: Evidence
+        self, outcomes: Outcomes, ranks: tuple[int, ...] | None, evidence: EvidenceByDetector
     ) -> Self:
         new = np.full(len(outcomes), np.nan, BIN)
         rows = outcomes.probabilities

@@ -12,7 +12,7 @@ from streams.kafka.topics import Record
 from streams.monitoring.join.arrivals import Arrival
 from streams.monitoring.join.entry import Decision, Entry, Forecast
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state.store import Changes, Place, Store
+from streams.monitoring.state.store import Changes, QueuePlace, Store
 from streams.monitoring.state.summary import HeldUp
 from streams.monitoring.versions import Versions
 from streams.ordering import erased_mark
@@ -66,7 +66,7 @@ class Join:
             self._erased.add(referral_id)
             self._changes.expired.append(referral_id)
             if (place := self._stored_places[referral_id]) is not None:
-                self._changes.dequeued.append(Place(place, referral_id))
+                self._changes.dequeued.append(QueuePlace(place, referral_id))
         if referral_ids:
             self._versions.forget(self._erased)
             for name, version in self._state.versions.items():
@@ -218,7 +218,7 @@ class Join:
             start += count
         self.has_more = True
 
-    def _take_turn(self, place: Place, in_time: bool) -> Iterator[Outcome]:
+    def _take_turn(self, place: QueuePlace, in_time: bool) -> Iterator[Outcome]:
         entry = self._to_change(place.referral_id)
         first_turn = not entry.passed
         self._counts.passed += first_turn
@@ -248,9 +248,9 @@ class Join:
             before, after = self._stored_places[referral_id], entry.queued_at
             if before != after:
                 if before is not None:
-                    self._changes.dequeued.append(Place(before, referral_id))
+                    self._changes.dequeued.append(QueuePlace(before, referral_id))
                 if after is not None:
-                    self._changes.enqueued.append(Place(after, referral_id))
+                    self._changes.enqueued.append(QueuePlace(after, referral_id))
         self._counts.waiting += len(self._changes.enqueued) - len(self._changes.dequeued)
 
     def _expire(self) -> None:

@@ -15,7 +15,7 @@ SHORTEST_WAIT, LONGEST_WAIT = HOUR, 30 * DAY
 WAITS = np.geomspace(SHORTEST_WAIT, LONGEST_WAIT, 70)
 SHARE_TO_WAIT_FOR = 0.99
 # The last hundredth can be a tenth of the overrides, so the wait is longer than that by half.
-MARGIN = 1.5
+WAIT_MARGIN = 1.5
 # Delays fade by age and not by count, so that a busy week cannot erase a weekly export.
 DELAY_HALF_LIFE = 30 * DAY
 # Until then the slowest labels have not shown themselves, and the delays seen are too short.
@@ -38,7 +38,7 @@ class Turns(NamedTuple):
         return len(self.in_time)
 
 
-class Patience(msgspec.Struct):
+class LabelDelays(msgspec.Struct):
     """Learns the labels' delays. All times are those at which messages were recorded."""
 
     delays: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(WAITS))
@@ -68,7 +68,7 @@ class Patience(msgspec.Struct):
         latest = max(self.faded_at, float(labelled_at.max()))
         kept = 0.5 ** ((latest - self.faded_at) / DELAY_HALF_LIFE)
         delays = np.maximum(labelled_at - predicted_at, 0)
-        needed = np.searchsorted(WAITS[:-1], MARGIN * delays)
+        needed = np.searchsorted(WAITS[:-1], WAIT_MARGIN * delays)
         seen = np.bincount(needed, minlength=len(WAITS))
         self.delays = (kept * np.array(self.delays) + seen).tolist()
         self.faded_at = latest

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streams.monitoring.checks.label_health import BLOCK, Supply
-from streams.monitoring.checks.warnings import Concern
-from streams.monitoring.join.label_wait import Patience, Times
+from streams.monitoring.checks.label_health import SHARE_BLOCK, LabelHealth
+from streams.monitoring.checks.warnings import CheckResult
+from streams.monitoring.join.label_wait import LabelDelays, Times
 from streams.monitoring.state.counts import Counts
 
 # The clock stops this many times. That matters only to a learned wait, and to when a warning comes.
@@ -28,10 +28,10 @@ class Queue:
     labelled_at: Times | None
 
 
-class Reading(NamedTuple):
+class CheckReading(NamedTuple):
     """A change in a check on the labels, when so many referrals had passed and been seen."""
 
-    concern: Concern
+    result: CheckResult
     passed: int
     seen: int
     clock: float  # NaN if the log does not say when labels came
@@ -40,31 +40,31 @@ class Reading(NamedTuple):
 class LogClock:
     def __init__(self, queue: Queue, label_wait: timedelta | None) -> None:
         self._queue, self._label_wait = queue, label_wait
-        self._supply, self.patience = Supply(), Patience()
+        self._supply, self.patience = LabelHealth(), LabelDelays()
         self._passed = self._seen = 0
         self.counts = Counts()
         self.judged = np.zeros(len(queue.answered), bool)
 
-    def run(self) -> Iterator[Reading]:
+    def run(self) -> Iterator[CheckReading]:
         """Fill in `judged`, `counts` and `patience`."""
         labelled_at = self._queue.labelled_at
         worried: set[str] = set()
         for clock in self._by_rows() if labelled_at is None else self._by_time(labelled_at):
-            concerns = list(self._supply.read_shares(self.counts))
+            results = list(self._supply.read_shares(self.counts))
             if labelled_at is not None:
                 waits = self.patience, self._label_wait, clock
-                concerns += self._supply.read_waits(self.counts, *waits)
-            for concern in concerns:
-                if bool(concern.summary) != (concern.detector in worried):
-                    worried ^= {concern.detector}
-                    yield Reading(concern, self._passed, self._seen, clock)
+                results += self._supply.read_waits(self.counts, *waits)
+            for result in results:
+                if bool(result.summary) != (result.detector in worried):
+                    worried ^= {result.detector}
+                    yield CheckReading(result, self._passed, self._seen, clock)
         self.counts.waiting = int(self._queue.answered[self._passed :].sum())
 
     def _by_rows(self) -> Iterator[float]:
         """With no times for labels there is no waiting: a referral has a label or is skipped."""
         size = len(self.judged)
         while self._seen < size:
-            self._see(min(size, self._seen + max(BLOCK // 4, size // STEPS)))
+            self._see(min(size, self._seen + max(SHARE_BLOCK // 4, size // STEPS)))
             in_time = self._queue.labelled[self._passed : self._seen]
             self.counts.labels = self.counts.matched = self.counts.matched + int(in_time.sum())
             self._pass(in_time)

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from schemas import DriftEvent
 from schemas.events import NO_MODEL
-from streams.monitoring.checks.model_health import Vitals
+from streams.monitoring.checks.model_health import ModelHealth
 from streams.monitoring.checks.warnings import Occasion
-from streams.monitoring.drift.model_monitor import Model, Moment, Watch
+from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
 from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.drift.subgroups import blind_among
-from streams.monitoring.history.model_history import Chronicle
+from streams.monitoring.history.model_history import ModelHistory
 from streams.monitoring.join.label_wait import Times
 from streams.monitoring.offline.log_clock import LogClock, Queue
 from streams.monitoring.rules import MonitorRules
@@ -28,7 +28,7 @@ from streams.ordering import tie_break
 OUTCOMES_AT_ONCE = 65_536
 UNLABELLED = -1
 
-Rows = NDArray[np.intp]
+RowNumbers = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ModelLog:
     """One version's predictions. `rows` are their rows in the whole log, ascending."""
 
     model: Model
-    rows: Rows
+    rows: RowNumbers
     probabilities: NDArray[np.float64]
     labels: NDArray[np.int64]  # a class's index, or UNLABELLED
     groups: NDArray[np.int16]
@@ -48,7 +48,7 @@ class Log:
     received_at: Times | None
     labelled_at: Times | None  # NaN where a row does not say
     models: list[ModelLog]
-    unanswered: Rows  # the rows with no prediction
+    unanswered: RowNumbers  # the rows with no prediction
 
 
 def judge_log(
@@ -101,17 +101,17 @@ class _History:
             self.state.latest_version = log.models[number].model.version
 
     def supply_warnings(self) -> Iterator[DriftEvent]:
-        for concern, passed, seen, clock in self._readings:
+        for result, passed, seen, clock in self._readings:
             number = int(self._models[:seen].max(initial=-1))
             version = self._log.models[number].model.version if number >= 0 else NO_MODEL
             position = int((self._judged & (self._models == number))[:passed].sum())
             at = self._times[seen - 1] if np.isnan(clock) else clock
-            yield from self.state.notices.update(concern, Occasion(version, position, at))
+            yield from self.state.notices.update(result, Occasion(version, position, at))
 
     def judge(
-        self, number: int, own: ModelLog, signals: bool, chronicle: Chronicle | None
+        self, number: int, own: ModelLog, signals: bool, chronicle: ModelHistory | None
     ) -> Iterator[DriftEvent]:
-        model, vitals = own.model, Vitals()
+        model, vitals = own.model, ModelHealth()
         predicted = np.flatnonzero(self._models == number)
         judged = predicted[self._judged[predicted]]
         version = Version(
@@ -122,17 +122,17 @@ class _History:
         version.retired = self._latest_start > int(predicted.max(initial=0))
         unjudged = np.cumsum(~self._judged & (self._models >= 0), dtype=np.int64)
 
-        def occasion(turns: Rows, row: int) -> Occasion:
+        def occasion(turns: RowNumbers, row: int) -> Occasion:
             position = int(np.searchsorted(judged, turns[row], "right"))
             return Occasion(model.version, position, float(self._times[turns[row]]))
 
-        def moment(turns: Rows, row: int) -> Moment:
+        def moment(turns: RowNumbers, row: int) -> Moment:
             referral_id = self._log.referral_ids[int(self._rows[turns[row]])]
             return Moment(referral_id, float(self._times[turns[row]]))
 
         in_order = own.probabilities[self._own_rows[predicted]]
         yield from vitals.note_predictions(in_order, model.scale, partial(occasion, predicted))
-        watch = Watch(model, self._rules, chronicle=chronicle)
+        watch = ModelMonitor(model, self._rules, chronicle=chronicle)
         for start in range(0, len(judged), OUTCOMES_AT_ONCE):
             turns = judged[start : start + OUTCOMES_AT_ONCE]
             rows = self._own_rows[turns]
@@ -149,7 +149,7 @@ class _History:
             self.state.counts.add(outcomes, model.scale.ranks)
 
 
-def _order_of(log: Log) -> Rows:
+def _order_of(log: Log) -> RowNumbers:
     if log.received_at is None:
         return np.arange(len(log.referral_ids))
     ties = np.fromiter(map(tie_break, log.referral_ids), np.uint64, len(log.referral_ids))

@@ -6,15 +6,15 @@ import msgspec
 import redis
 
 from schemas import InputError
-from streams.monitoring.state.summary import Findings
+from streams.monitoring.state.summary import StateSummary
 
 STATE_FORMAT = 1
 TIMEOUT_SECONDS = 10
 
-Part = TypeVar("Part", bound=Findings)
+Part = TypeVar("Part", bound=StateSummary)
 
 
-class RedisLink:
+class RedisConnection:
     def __init__(self, url: str, prefix: str, **access: str) -> None:
         self.client: Any = redis.Redis.from_url(
             url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS, **access

@@ -6,13 +6,13 @@ from typing import Any
 import redis
 
 from schemas import InputError
-from streams.monitoring.history.model_history import Chronicle
+from streams.monitoring.history.model_history import ModelHistory
 from streams.monitoring.join.entry import Entry
-from streams.monitoring.state.redis_connection import STATE_FORMAT, RedisLink
+from streams.monitoring.state.redis_connection import STATE_FORMAT, RedisConnection
 from streams.monitoring.state.state import State
 from streams.monitoring.state.store import (
     Changes,
-    Place,
+    QueuePlace,
     decode_chronicle,
     decode_entry,
     encode,
@@ -23,7 +23,7 @@ TIE_BREAK_BYTES = 8
 
 
 class RedisStore:
-    def __init__(self, link: RedisLink) -> None:
+    def __init__(self, link: RedisConnection) -> None:
         self._link, self._redis, prefix = link, link.client, link.prefix
         self._state = link.state_key
         self._entries = f"{prefix}:entries"
@@ -50,9 +50,9 @@ class RedisStore:
         stored = self._redis.hmget(self._entries, referral_ids) if referral_ids else []
         return [decode_entry(entry) if entry else None for entry in stored]
 
-    def queue(self, start: int, count: int) -> list[Place]:
+    def queue(self, start: int, count: int) -> list[QueuePlace]:
         members = self._redis.zrange(self._queue, start, start + count - 1, withscores=True)
-        return [Place(score, member[TIE_BREAK_BYTES:].decode()) for member, score in members]
+        return [QueuePlace(score, member[TIE_BREAK_BYTES:].decode()) for member, score in members]
 
     def expiring(self, now: float, count: int) -> list[str]:
         due = self._redis.zrangebyscore(self._expiry, "-inf", f"({now}", start=0, num=count)
@@ -62,9 +62,9 @@ class RedisStore:
         snapshot: bytes | None = self._redis.hget(self._watches, version)
         return snapshot
 
-    def chronicle(self, version: str) -> Chronicle:
+    def chronicle(self, version: str) -> ModelHistory:
         stored = self._redis.hget(self._chronicles, version)
-        return decode_chronicle(stored) if stored else Chronicle()
+        return decode_chronicle(stored) if stored else ModelHistory()
 
     def commit(self, changes: Changes) -> bool:
         with self._redis.pipeline() as transaction:
@@ -109,6 +109,6 @@ def may_evict(info: dict[str, Any]) -> bool:
     return bool(info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"))
 
 
-def _member(place: Place) -> bytes:
+def _member(place: QueuePlace) -> bytes:
     """Redis orders members of one score by their bytes, so the tie-break goes first."""
     return tie_break(place.referral_id).to_bytes(TIE_BREAK_BYTES) + place.referral_id.encode()

@@ -8,18 +8,18 @@ from typing import NamedTuple, Protocol
 import msgspec
 from sortedcontainers import SortedSet
 
-from streams.monitoring.history.model_history import Chronicle
+from streams.monitoring.history.model_history import ModelHistory
 from streams.monitoring.join.entry import Entry
 from streams.monitoring.state.state import State
 from streams.ordering import tie_break
 
 encode = msgspec.msgpack.Encoder().encode
 decode_state = msgspec.msgpack.Decoder(State).decode
-decode_chronicle = msgspec.msgpack.Decoder(Chronicle).decode
+decode_chronicle = msgspec.msgpack.Decoder(ModelHistory).decode
 decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
-class Place(NamedTuple):
+class QueuePlace(NamedTuple):
     received_at: float
     referral_id: str
 
@@ -31,13 +31,13 @@ class Changes:
     state: State
     read_at_revision: str
     entries: dict[str, Entry] = field(default_factory=dict)
-    dequeued: list[Place] = field(default_factory=list)
-    enqueued: list[Place] = field(default_factory=list)
+    dequeued: list[QueuePlace] = field(default_factory=list)
+    enqueued: list[QueuePlace] = field(default_factory=list)
     expired: list[str] = field(default_factory=list)  # or erased
     watches: dict[str, bytes] = field(default_factory=dict)
-    chronicles: dict[str, Chronicle] = field(default_factory=dict)
+    chronicles: dict[str, ModelHistory] = field(default_factory=dict)
 
-    def chronicle(self, version: str, store: "Store") -> Chronicle:
+    def chronicle(self, version: str, store: "Store") -> ModelHistory:
         """To be changed in place."""
         if version not in self.chronicles:
             self.chronicles[version] = store.chronicle(version)
@@ -49,14 +49,14 @@ class Store(Protocol):
 
     def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]: ...
 
-    def queue(self, start: int, count: int) -> list[Place]:
+    def queue(self, start: int, count: int) -> list[QueuePlace]:
         """Places in the order of judging: by `received_at`, then by `tie_break`."""
 
     def expiring(self, now: float, count: int) -> list[str]: ...
 
     def watch(self, version: str) -> bytes | None: ...
 
-    def chronicle(self, version: str) -> Chronicle: ...
+    def chronicle(self, version: str) -> ModelHistory: ...
 
     def commit(self, changes: Changes) -> bool:
         """Write all of `changes`, or nothing if the state has moved since it was read."""
@@ -80,7 +80,7 @@ class MemoryStore:
         stored = map(self._entries.get, referral_ids)
         return [decode_entry(entry) if entry else None for entry in stored]
 
-    def queue(self, start: int, count: int) -> list[Place]:
+    def queue(self, start: int, count: int) -> list[QueuePlace]:
         return list(self._queue.islice(start, start + count))
 
     def expiring(self, now: float, count: int) -> list[str]:
@@ -90,9 +90,9 @@ class MemoryStore:
     def watch(self, version: str) -> bytes | None:
         return self._watches.get(version)
 
-    def chronicle(self, version: str) -> Chronicle:
+    def chronicle(self, version: str) -> ModelHistory:
         stored = self._chronicles.get(version)
-        return decode_chronicle(stored) if stored else Chronicle()
+        return decode_chronicle(stored) if stored else ModelHistory()
 
     def commit(self, changes: Changes) -> bool:
         if self.state().revision != changes.read_at_revision:

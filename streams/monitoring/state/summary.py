@@ -4,8 +4,8 @@ import msgspec
 
 from schemas import DriftEvent
 from streams.kafka.topics import Partition
-from streams.monitoring.checks.model_health import Vitals
-from streams.monitoring.checks.warnings import Notices
+from streams.monitoring.checks.model_health import ModelHealth
+from streams.monitoring.checks.warnings import Warnings
 from streams.monitoring.state.counts import Counts
 
 
@@ -24,7 +24,7 @@ class Version(msgspec.Struct):
     calibration_cases: int | None = None
     groups: list[str] = []
     judged: int = 0
-    vitals: Vitals = msgspec.field(default_factory=Vitals)
+    vitals: ModelHealth = msgspec.field(default_factory=ModelHealth)
     retired: bool = False
     # The event that opened each open incident, as JSON, by incident id.
     incidents: dict[str, bytes] = {}
@@ -38,12 +38,12 @@ class HeldUp(msgspec.Struct, frozen=True):
     until: float | None  # None while the labels' delays are still being learned
 
 
-class Findings(msgspec.Struct):
+class StateSummary(msgspec.Struct):
     stepped_at: float = 0.0
     cursors: dict[Partition, Cursor] = {}
     counts: Counts = msgspec.field(default_factory=Counts)
     versions: dict[str, Version] = {}
-    notices: Notices = msgspec.field(default_factory=Notices)
+    notices: Warnings = msgspec.field(default_factory=Warnings)
     latest_version: str | None = None
     held_up: HeldUp | None = None
 

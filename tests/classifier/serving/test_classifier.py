@@ -75,7 +75,8 @@ def test_a_text_has_the_same_tokens_in_training_after_a_reload_and_in_capitals(e
 def test_serving_loads_no_training_library_and_prints_nothing(model_folder):
     program = """
 import pathlib, sys
-import classifier.calibration, classifier.folder, classifier.metrics, classifier.recipe
+import classifier.calibration.calibration, classifier.evaluation.metrics
+import classifier.model_folder, classifier.training.config
 assert "onnxruntime" not in sys.modules
 from classifier.serving.classifier import Classifier, Note
 Classifier.load(pathlib.Path(sys.argv[1])).predict([Note("chest pain")])

@@ -5,7 +5,7 @@ import torch
 from transformers import BertForSequenceClassification, BertTokenizer
 
 from classifier.serving.classifier import Classifier
-from classifier.training.config import Method, Recipe
+from classifier.training.config import Method, TrainingConfig
 from classifier.training.sweep import summarise, sweep
 from classifier.training.train import train
 from tests.models import ENCODER, synthetic_cases
@@ -15,7 +15,7 @@ CASES = synthetic_cases(80, seed=3)
 
 def weights_after(folder, network, parent=None, **choices):
     method = Method.of(network, **{"epochs": 2, "learning_rate": 5e-4} | choices)
-    train(CASES, folder, Recipe(ENCODER, parent, depth=3, method=method, threads=1))
+    train(CASES, folder, TrainingConfig(ENCODER, parent, depth=3, method=method, threads=1))
     return safetensors.numpy.load_file(folder / "weights.safetensors")
 
 
@@ -67,7 +67,7 @@ def test_the_second_step_starts_from_the_first_and_our_method_can_follow_it(tmp_
 
 def test_a_sweep_shares_its_frozen_layers_and_resumes_where_it_was_stopped(tmp_path):
     methods = [Method.of("nn2", optimiser=name, epochs=2) for name in ("adam", "sgd")]
-    arguments = CASES, Recipe(ENCODER, depth=2, threads=1), methods, range(2)
+    arguments = CASES, TrainingConfig(ENCODER, depth=2, threads=1), methods, range(2)
     finished = []
 
     def note(stage, done, total):

@@ -8,7 +8,7 @@ from classifier.cases import Case, Note
 from classifier.evaluation.metrics import measure
 from classifier.features import encode
 from classifier.serving.classifier import Classifier
-from classifier.training.config import Recipe
+from classifier.training.config import TrainingConfig
 from classifier.training.splitting import Splitter, units_of
 from classifier.training.train import train
 from schemas import InputError
@@ -22,7 +22,11 @@ ONE_LEVEL_UP = {"routine": "soon", "soon": "urgent", "urgent": "urgent"}
 @pytest.fixture
 def trained(tmp_path):
     def run(cases, **choices):
-        train(cases, tmp_path / "model", Recipe(**{"encoder": ENCODER, "threads": 1} | choices))
+        train(
+            cases,
+            tmp_path / "model",
+            TrainingConfig(**{"encoder": ENCODER, "threads": 1} | choices),
+        )
         return Classifier.load(tmp_path / "model", threads=1)
 
     return run

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from schemas import time_at
-from streams.inference.predictor import Triage
+from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
 from streams.kafka.topics import Record
 from streams.registry.registry import Registry
@@ -24,18 +24,18 @@ def registry(tmp_path, model_folder):
 
 
 def test_a_prediction_names_its_likeliest_class_and_takes_the_records_time(registry):
-    prediction = answer(Triage(registry, InferenceRules()))
+    prediction = answer(Predictor(registry, InferenceRules()))
     assert prediction.predicted == max(prediction.probabilities, key=prediction.probabilities.get)
     assert prediction.received_at == prediction.revised_at == time_at(1000)
 
 
 def test_a_cancellation_is_passed_on_and_not_classified(registry):
-    prediction = answer(Triage(registry, InferenceRules()), cancelled=True)
+    prediction = answer(Predictor(registry, InferenceRules()), cancelled=True)
     assert (prediction.cancelled, prediction.probabilities) == (True, None)
 
 
 def test_the_next_batch_follows_an_approval_a_rollback_and_a_suspension(registry, another_model):
-    triage = Triage(registry, InferenceRules())
+    triage = Predictor(registry, InferenceRules())
     first, second = answer(triage).model_version, registry.add(another_model(), "x")
     assert answer(triage).model_version == first
     registry.approve(second, "x")
@@ -47,15 +47,15 @@ def test_the_next_batch_follows_an_approval_a_rollback_and_a_suspension(registry
 
 
 def test_a_damaged_live_model_sends_referrals_to_manual_triage(registry):
-    (registry.folder(registry.ledger().live) / "tokenizer.json").unlink()
+    (registry.folder(registry.audit_log().live) / "tokenizer.json").unlink()
     assert (
-        answer(Triage(registry, InferenceRules())).needs_manual_triage
+        answer(Predictor(registry, InferenceRules())).needs_manual_triage
         == "the live model cannot be loaded"
     )
 
 
 def test_only_the_named_attributes_are_passed_on_and_age_is_banded(registry):
-    triage = Triage(registry, InferenceRules(subgroups=("age", "site")))
+    triage = Predictor(registry, InferenceRules(subgroups=("age", "site")))
     assert answer(triage, attributes={"Age": 81, "name": "zebra"}).groups == {"age": "75+"}
 
 
@@ -65,7 +65,7 @@ def test_the_stated_share_of_referrals_is_blind(registry, share):
     assert sum(map(rules.is_blind, map(str, range(10_000)))) == pytest.approx(
         10_000 * share, rel=0.1
     )
-    assert answer(Triage(registry, rules)).blind == rules.is_blind("1")
+    assert answer(Predictor(registry, rules)).blind == rules.is_blind("1")
 
 
 def test_a_long_referral_is_marked_as_cut_and_the_short_one_beside_it_is_not(registry):
@@ -74,7 +74,7 @@ def test_a_long_referral_is_marked_as_cut_and_the_short_one_beside_it_is_not(reg
         for words in (2000, 10)
     ]
     records = [Record("referrals", 0, n, 1000.0, value) for n, value in enumerate(values)]
-    predictions = Triage(registry, InferenceRules()).answer(records).predictions
+    predictions = Predictor(registry, InferenceRules()).answer(records).predictions
     assert [(bool(p.predicted), p.text_cut) for p in predictions] == [(True, True), (True, False)]
 
 
@@ -85,5 +85,5 @@ def test_a_model_that_the_engine_cannot_load_sends_referrals_to_manual_triage(
         raise RuntimeError("bad allocation")
 
     monkeypatch.setattr("classifier.serving.classifier.Engine", fail)
-    prediction = answer(Triage(registry, InferenceRules()))
+    prediction = answer(Predictor(registry, InferenceRules()))
     assert prediction.needs_manual_triage == "the live model cannot be loaded"

@@ -5,8 +5,8 @@ from collections import defaultdict
 from datetime import timedelta
 
 from schemas import time_at
-from streams.kafka.topics import Partition, Record, Topics, stretches_of
-from streams.monitoring.monitor import Monitor, Survey
+from streams.kafka.topics import Partition, Record, Topics, ranges_of
+from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.store import MemoryStore
 
@@ -54,8 +54,10 @@ class Rig:
             self.label(referral, label)
 
     def deliver(self, records):
-        survey = Survey(self.now, {partition: len(log) for partition, log in self.logs.items()})
-        while self.monitor.step(stretches_of(records), survey, self.now):
+        ends_seen = PartitionEnds(
+            self.now, {partition: len(log) for partition, log in self.logs.items()}
+        )
+        while self.monitor.step(ranges_of(records), ends_seen, self.now):
             pass
 
     def run(self, seconds=10):

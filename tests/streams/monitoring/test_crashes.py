@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas import InputError
-from streams.kafka.topics import Partition, stretches_of
-from streams.monitoring.monitor import Monitor, Survey
+from streams.kafka.topics import Partition, ranges_of
+from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
 from streams.monitoring.state.store import MemoryStore
 from tests.streams.monitoring.rig import TOPICS, Rig
@@ -120,13 +120,13 @@ def test_a_recreated_topic_is_read_from_its_start(store):
     rig.run()
     rig.logs[labels] = []
     rig.label(3, "a")
-    survey = Survey(rig.now, {labels: 1}, shrunk={labels: 3})
-    rig.monitor.step(stretches_of(rig.logs[labels]), survey, rig.now)
+    ends_seen = PartitionEnds(rig.now, {labels: 1}, shrunk={labels: 3})
+    rig.monitor.step(ranges_of(rig.logs[labels]), ends_seen, rig.now)
     assert rig.run().judged == 4
 
 
 def test_a_redis_that_may_evict_is_refused(own_redis):
-    store = RedisStore(RedisLink(own_redis.url, "test"))
+    store = RedisStore(RedisConnection(own_redis.url, "test"))
     store.refuse_eviction()
     redis.Redis.from_url(own_redis.url).config_set(
         "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru"
@@ -138,4 +138,4 @@ def test_a_redis_that_may_evict_is_refused(own_redis):
 def test_state_from_a_newer_release_is_refused(redis_url):
     redis.Redis.from_url(redis_url).hset("newer:state", mapping={"format": 99, "state": b"?"})
     with pytest.raises(InputError, match="newer"):
-        RedisStore(RedisLink(redis_url, "newer")).state()
+        RedisStore(RedisConnection(redis_url, "newer")).state()

@@ -25,15 +25,15 @@ def registry(tmp_path, model_folder):
 
 
 def test_the_first_model_goes_live_and_the_next_needs_approval(registry, another_model):
-    first, second = registry.ledger().live, registry.add(another_model(), by="the engineer")
-    assert registry.ledger().standings == {first: "live", second: "candidate"}
+    first, second = registry.audit_log().live, registry.add(another_model(), by="the engineer")
+    assert registry.audit_log().statuses == {first: "live", second: "candidate"}
     registry.approve(second[:6], by="the lead")
-    assert registry.ledger().standings == {first: "retired", second: "live"}
-    assert registry.ledger().steps[-1].by == "the lead"
+    assert registry.audit_log().statuses == {first: "retired", second: "live"}
+    assert registry.audit_log().steps[-1].by == "the lead"
 
 
 def test_rollbacks_walk_back_through_the_models_that_served(registry, another_model):
-    served = [registry.ledger().live]
+    served = [registry.audit_log().live]
     for _ in range(2):
         served.append(registry.approve(registry.add(another_model(), "x"), "x"))
     assert [registry.roll_back("x"), registry.roll_back("x")] == [served[1], served[0]]
@@ -45,46 +45,46 @@ def test_a_suspended_model_returns_only_by_a_persons_approval(registry, another_
     version = registry.suspend("the lead")
     registry.add(another_model(), "x")
     registry.propose(another_model(), "incident", ORIGIN, evidence(version), promote=True)
-    assert registry.ledger().live is None
+    assert registry.audit_log().live is None
     registry.approve(version, "the lead")
-    assert registry.ledger().live == version
+    assert registry.audit_log().live == version
 
 
 def test_a_newer_candidate_replaces_one_that_waits_unless_it_is_refused(registry, another_model):
-    live = registry.ledger().live
+    live = registry.audit_log().live
     for refusal in (None, None, "it is worse"):
         last = registry.propose(
             another_model(), "incident", ORIGIN, evidence(live, refusal), promote=False
         )
-    standings = list(registry.ledger().standings.values())
-    assert standings == ["live", "superseded", "candidate", "rejected"]
+    statuses = list(registry.audit_log().statuses.values())
+    assert statuses == ["live", "superseded", "candidate", "rejected"]
     with pytest.raises(InputError, match="rejected"):
         registry.approve(last, "x")
 
 
 def test_a_damaged_model_never_goes_live(registry, another_model):
-    live, version = registry.ledger().live, registry.add(another_model(), "x")
+    live, version = registry.audit_log().live, registry.add(another_model(), "x")
     (registry.folder(version) / "tokenizer.json").write_text("{}")
     with pytest.raises(InputError, match="damaged"):
         registry.approve(version, "x")
-    assert registry.ledger().live == live
+    assert registry.audit_log().live == live
 
 
 def test_a_write_that_a_crash_cut_short_never_happened(registry):
-    with registry.audit_log.open("ab") as log:
+    with registry.audit_file.open("ab") as log:
         log.write(b'{"action": "susp')
-    assert registry.ledger().live
+    assert registry.audit_log().live
     registry.suspend("x")
-    assert [s.action for s in registry.ledger().steps[-2:]] == ["promoted", "suspended"]
+    assert [s.action for s in registry.audit_log().steps[-2:]] == ["promoted", "suspended"]
 
 
 def test_commands_at_once_take_turns(registry, another_model):
     versions = [registry.add(another_model(), "x") for _ in range(3)]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda version: Registry(registry.home).approve(version, "x"), versions))
-    ledger = registry.ledger()
-    assert len(ledger.having("live")) == 1
-    assert sorted(ledger.succession[1:]) == sorted(versions)
+    audit_log = registry.audit_log()
+    assert len(audit_log.having("live")) == 1
+    assert sorted(audit_log.succession[1:]) == sorted(versions)
 
 
 def test_each_step_is_announced_once(registry):
@@ -92,13 +92,13 @@ def test_each_step_is_announced_once(registry):
     for act in (lambda: None, lambda: registry.suspend("x"), lambda: None):
         act()
         Announcer(registry, "models", published.extend).announce()
-    assert [ModelEvent.decode(m.value) for m in published] == registry.ledger().steps
+    assert [ModelEvent.decode(m.value) for m in published] == registry.audit_log().steps
 
 
 def test_after_a_rollback_nothing_is_promoted_without_a_person(registry, another_model):
-    first = registry.ledger().live
+    first = registry.audit_log().live
     second = registry.propose(another_model(), "incident", ORIGIN, evidence(first), promote=True)
-    assert registry.ledger().live == second
+    assert registry.audit_log().live == second
     registry.roll_back("the lead")
     registry.propose(another_model(), "incident", ORIGIN, evidence(first), promote=True)
-    assert registry.ledger().live == first
+    assert registry.audit_log().live == first

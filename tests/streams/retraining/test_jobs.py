@@ -8,7 +8,7 @@ from streams.kafka.topics import Record, Topics
 from streams.monitoring.rules import DETECTOR_NAMES
 from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
-from streams.retraining.candidate_scores import Records
+from streams.retraining.candidate_scores import CandidateScoreFiles
 from streams.retraining.job import JobFile
 from streams.retraining.manual_job import request_job
 from streams.retraining.retrainer import Retrainer
@@ -68,7 +68,7 @@ class Clinic:
     def work(self):
         due = self.retrainer.is_due(START + self.sent)
         version = attempt(self.registry, RULES) if due else None
-        return version and self.registry.ledger().registration(version)
+        return version and self.registry.audit_log().registration(version)
 
 
 @pytest.fixture
@@ -101,7 +101,11 @@ def test_a_job_waits_then_recalibrates_then_fine_tunes(clinic):
         clinic.live,
         "incident",
     )
-    assert list(clinic.registry.ledger().standings.values()) == ["live", "superseded", "candidate"]
+    assert list(clinic.registry.audit_log().statuses.values()) == [
+        "live",
+        "superseded",
+        "candidate",
+    ]
 
 
 def test_one_change_with_all_detectors_on_is_one_incident_and_one_job(tmp_path, model_folder):
@@ -127,7 +131,7 @@ def test_a_waiting_candidates_record_grows(clinic):
     clinic.see(50)
     assert clinic.retrainer.has_candidate_to_score()
     score_candidates(clinic.registry, threads=1)
-    record = Records(clinic.registry.home).read(version).evidence
+    record = CandidateScoreFiles(clinic.registry.home).read(version).evidence
     assert record.cases == 50
     assert record.candidate.accuracy > record.live.accuracy + 0.3
     assert not clinic.retrainer.has_candidate_to_score()
@@ -139,7 +143,7 @@ def test_candidates_from_shuffled_labels_are_refused(clinic, seed):
     for count in (60, 100):
         clinic.see(count, lambda _: next(labels))
         assert clinic.work().evidence.refusal
-    assert clinic.registry.ledger().having("candidate") == []
+    assert clinic.registry.audit_log().having("candidate") == []
 
 
 def test_labels_behind_one_that_is_still_awaited_are_not_used_yet(clinic):
@@ -160,9 +164,9 @@ def test_a_waiting_candidate_is_withdrawn_when_the_change_is_undone(clinic):
     clinic.see(80)
     clinic.work()
     clinic.alarm(event_id="read again after a restore", level="resolved", taken_over_by="another")
-    assert clinic.registry.ledger().having("candidate")
+    assert clinic.registry.audit_log().having("candidate")
     clinic.alarm(event_id="over", level="resolved")
-    assert clinic.registry.ledger().having("candidate") == []
+    assert clinic.registry.audit_log().having("candidate") == []
 
 
 def test_a_rough_candidate_does_not_cost_the_job_its_onset_but_a_new_change_does(clinic):
@@ -189,8 +193,8 @@ def test_on_day_one_a_request_trains_the_first_model(tmp_path):
     request_job(clinic.registry, None, "the data scientist", None)
     first = clinic.work()
     assert (first.parent, first.evidence.live, first.evidence.refusal) == (None, None, None)
-    assert (clinic.registry.ledger().live, clinic.job.state) == (None, "finished")
-    assert clinic.registry.ledger().steps[0].by == "the data scientist"
+    assert (clinic.registry.audit_log().live, clinic.job.state) == (None, "finished")
+    assert clinic.registry.audit_log().steps[0].by == "the data scientist"
     clinic.retrainer.close()
 
 
@@ -199,6 +203,6 @@ def test_a_job_that_ends_while_it_trains_registers_nothing(clinic):
     clinic.work()
     clinic.see(100)
     assert clinic.retrainer.is_due(START + clinic.sent)
-    steps = clinic.registry.ledger().steps
+    steps = clinic.registry.audit_log().steps
     attempt(clinic.registry, RULES, lambda *_: clinic.alarm(event_id="over", level="resolved"))
-    assert (clinic.registry.ledger().steps, clinic.job.state) == (steps, "finished")
+    assert (clinic.registry.audit_log().steps, clinic.job.state) == (steps, "finished")

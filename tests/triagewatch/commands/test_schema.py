@@ -4,7 +4,7 @@ import re
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
 
-from streams.monitoring.drift.sample_incident import Drill
+from streams.monitoring.drift.sample_incident import SampleIncident
 
 
 def test_the_schemas_take_what_we_take_and_publish(triagewatch):
@@ -12,7 +12,7 @@ def test_the_schemas_take_what_we_take_and_publish(triagewatch):
     for schema in schemas.values():
         Draft202012Validator.check_schema(schema)
     Draft202012Validator(schemas["triage.drift"]).validate(
-        json.loads(Drill().event("drift").encode())
+        json.loads(SampleIncident().event("drift").encode())
     )
     labels = Draft202012Validator(triagewatch("schema", "labels", "--json").json[0])
     for label in ("3", 3, None):

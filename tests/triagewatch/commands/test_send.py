@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from streams.monitoring.state.redis_connection import RedisLink
+from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
 from tests.streams.monitoring.rig import TOPICS, Rig
 
@@ -66,7 +66,7 @@ def test_classes_that_look_alike_stay_distinct_from_a_file_to_redis(triagewatch,
     header = "referral_id,label," + ",".join(f"p_{name}" for name in classes)
     rows = [f"{number},{name},0.1,0.6,0.1,0.1,0.1" for number, name in enumerate(classes)]
     Path("log.csv").write_text("\n".join([header, *rows]))
-    rig = Rig(RedisStore(RedisLink(redis_url, uuid.uuid4().hex)))
+    rig = Rig(RedisStore(RedisConnection(redis_url, uuid.uuid4().hex)))
     for kind in ("predictions", "labels"):
         messages = triagewatch("send", kind, "log.csv", "--dry-run").json
         for message in messages:

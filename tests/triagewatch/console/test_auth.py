@@ -5,7 +5,7 @@ import pytest
 from streams.registry.registry import Registry
 from triagewatch.console.app import console_app
 from triagewatch.console.pages import VIEWS
-from triagewatch.console.snapshot import Picture
+from triagewatch.console.snapshot import Snapshot
 
 SECRET = "a secret of some length"
 PROXY = {"Authorization": f"Bearer {SECRET}", "X-Forwarded-User": "the lead"}
@@ -15,10 +15,10 @@ class RegistryAlone:
     def __init__(self, registry):
         self.registry = registry
 
-    def picture(self):
-        picture = Picture(0)
-        picture.read_registry(self.registry)
-        return picture
+    def snapshot(self):
+        snapshot = Snapshot(0)
+        snapshot.read_registry(self.registry)
+        return snapshot
 
     def follow_decision(self):
         pass
@@ -46,9 +46,9 @@ def test_nothing_is_shown_or_done_without_the_secret(client, registry):
     form = suspension(client, PROXY)
     for address in ("/", "/?token=", "/?token=é", "/incident-1", *(f"/{view}" for view in VIEWS)):
         response = client.get(address, headers=PROXY | {"Authorization": "Bearer wrong"})
-        assert (response.status_code, registry.ledger().live in response.text) == (401, False)
+        assert (response.status_code, registry.audit_log().live in response.text) == (401, False)
     assert client.post(f"/models?token={SECRET}", data=form).status_code == 401
-    assert registry.ledger().live
+    assert registry.audit_log().live
 
 
 @pytest.mark.parametrize(
@@ -70,9 +70,9 @@ def test_a_forged_stale_or_unsigned_decision_changes_nothing(
     client.get("/", query_string={"token": SECRET})
     form = suspension(client)
     assert client.post("/models", data=form | change, headers=headers).status_code == status
-    assert registry.ledger().live
+    assert registry.audit_log().live
     assert client.post("/models", data=form, headers={"X-Forwarded-User": "x"}).status_code == 303
-    assert (registry.ledger().live, registry.ledger().steps[-1].by) == (None, "a typed name")
+    assert (registry.audit_log().live, registry.audit_log().steps[-1].by) == (None, "a typed name")
 
 
 def test_behind_a_proxy_the_signed_in_name_goes_in_the_audit_log(client, registry):
@@ -82,4 +82,4 @@ def test_behind_a_proxy_the_signed_in_name_goes_in_the_audit_log(client, registr
         == 403
     )
     assert client.post("/models", data=form, headers=PROXY).location == "models?decided"
-    assert registry.ledger().steps[-1].by == "the lead"
+    assert registry.audit_log().steps[-1].by == "the lead"

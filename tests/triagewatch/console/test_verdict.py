@@ -1,27 +1,27 @@
 import pytest
 
-from streams.monitoring.history.model_history import Chronicle
+from streams.monitoring.history.model_history import ModelHistory
 from tests.streams.monitoring.rig import DAY, START, TOPICS, Rig
-from triagewatch.console.chart_series import Course
-from triagewatch.console.snapshot import Picture, Pipeline
+from triagewatch.console.chart_series import ChartSeries
+from triagewatch.console.snapshot import Pipeline, Snapshot
 from triagewatch.console.verdict import verdict_on
 
 STEADY = "aaaaaaaaab" * 20
 
 
-def picture_after(labels, later=0, **pipeline):
+def snapshot_after(labels, later=0, **pipeline):
     rig = Rig()
     rig.outcomes(labels)
     rig.run()
-    picture = Picture(rig.now + later, pipeline=Pipeline(**pipeline))
-    picture.read_monitor(rig.store)
-    return picture
+    snapshot = Snapshot(rig.now + later, pipeline=Pipeline(**pipeline))
+    snapshot.read_monitor(rig.store)
+    return snapshot
 
 
 def test_a_fresh_steady_model_is_the_only_one_called_safe():
-    assert verdict_on(picture_after(STEADY)).tone == "good"
-    assert verdict_on(picture_after(STEADY + "b" * 50)).tone == "bad"
-    assert verdict_on(picture_after(STEADY + "b" * 50, later=DAY)).tone == "bad"
+    assert verdict_on(snapshot_after(STEADY)).tone == "good"
+    assert verdict_on(snapshot_after(STEADY + "b" * 50)).tone == "bad"
+    assert verdict_on(snapshot_after(STEADY + "b" * 50, later=DAY)).tone == "bad"
 
 
 @pytest.mark.parametrize(
@@ -35,15 +35,15 @@ def test_a_fresh_steady_model_is_the_only_one_called_safe():
     ],
 )
 def test_missing_or_stale_data_says_so(labels, circumstances, cause):
-    verdict = verdict_on(picture_after(labels, **circumstances))
+    verdict = verdict_on(snapshot_after(labels, **circumstances))
     assert verdict.tone == "unknown"
     assert cause in " ".join(verdict.reasons + verdict.doubts)
 
 
 def test_a_running_monitor_with_only_old_outcomes_cannot_tell():
-    picture = picture_after(STEADY, later=30 * DAY)
-    picture.state.stepped_at = picture.at
-    assert verdict_on(picture).reasons == [
+    snapshot = snapshot_after(STEADY, later=30 * DAY)
+    snapshot.state.stepped_at = snapshot.at
+    assert verdict_on(snapshot).reasons == [
         "The newest referral that has been checked is a month old."
     ]
 
@@ -54,7 +54,7 @@ def test_a_dossier_is_the_same_however_the_outcomes_are_batched():
         piecemeal.outcomes(labels[first : first + 3], first)
         piecemeal.run()
     (whole,), (pieces,) = (
-        picture_after(labels).chronicles["v1"].dossiers,
+        snapshot_after(labels).chronicles["v1"].dossiers,
         piecemeal.store.chronicle("v1").dossiers,
     )
     assert (pieces.surprises, pieces.after.confusion) == (whole.surprises, whole.after.confusion)
@@ -66,7 +66,7 @@ def test_an_erased_referral_leaves_the_chronicle():
     rig.outcomes(STEADY + "b" * 50)
     rig.run()
 
-    def ids(chronicle: Chronicle):
+    def ids(chronicle: ModelHistory):
         surprises = [each.referral_id for each in chronicle.dossiers[0].surprises]
         return [*surprises, *chronicle.overridden_ids.values()]
 
@@ -77,10 +77,10 @@ def test_an_erased_referral_leaves_the_chronicle():
 
 
 def test_a_live_model_that_nothing_serves_is_not_called_safe():
-    picture = picture_after(STEADY, stopped=["inference"])
-    assert verdict_on(picture).tone == "good"  # an outside model needs no inference of ours
-    picture.ledger.promote("v1", "someone")
-    assert verdict_on(picture).tone == "caution"
+    snapshot = snapshot_after(STEADY, stopped=["inference"])
+    assert verdict_on(snapshot).tone == "good"  # an outside model needs no inference of ours
+    snapshot.audit_log.promote("v1", "someone")
+    assert verdict_on(snapshot).tone == "caution"
 
 
 def test_after_a_rollback_the_latest_stretch_is_of_the_model_that_is_back():
@@ -88,7 +88,7 @@ def test_after_a_rollback_the_latest_stretch_is_of_the_model_that_is_back():
     for turn, version in enumerate(("old", "new", "old")):
         rig.outcomes(STEADY, turn * len(STEADY), model_version=version)
     rig.run()
-    picture = Picture(rig.now)
-    picture.read_monitor(rig.store)
-    (line,) = Course.of(picture, len(STEADY)).shares
+    snapshot = Snapshot(rig.now)
+    snapshot.read_monitor(rig.store)
+    (line,) = ChartSeries.of(snapshot, len(STEADY)).shares
     assert line.x[0] > START - DAY + 2 * len(STEADY)

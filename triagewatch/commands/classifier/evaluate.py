@@ -20,7 +20,7 @@ def evaluate(
     urgency: options.Urgency = None,
     threads: options.Threads = None,
     report: options.Report = None,
-    as_json: options.Json = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Measure a model against a file's labels."""
     from classifier.serving.classifier import Classifier
@@ -48,7 +48,7 @@ def evaluate(
         subgroups = options.comma_list(*by or ())
         found = evaluate_file(job, classifier, seen_by(model), scale, subgroups, compare)
 
-    remark_on_rows(job.mishaps)
+    remark_on_rows(job.problems)
     remark_on_urgency(scale, stated=bool(settings.urgency))
     if found.cases_trained_on:
         remarks.print(
@@ -60,7 +60,7 @@ def evaluate(
 
         write_evidence(report, job, classifier.manifest, scale, found, compare)
     if as_json:
-        left_out = {"unlabelled": job.mishaps.unlabelled, "refused": job.mishaps.refusals.total()}
+        left_out = {"unlabelled": job.problems.unlabelled, "refused": job.problems.refusals.total()}
         print(json.dumps({"model_version": version, **found.as_json(), **left_out}))
         return
     print_metrics(found.metrics, scale, f"Model {version} on {found.metrics.cases:,} cases")

@@ -27,4 +27,4 @@ def predict(
     with progress_bars() as progress:
         job = FileJob(file, Columns(text), progress)
         job.predict(classifier, out)
-    remark_on_rows(job.mishaps)
+    remark_on_rows(job.problems)

@@ -26,7 +26,7 @@ def sweep(
     journal: Annotated[
         Path, Option(metavar="FILE", help="Finished runs, so that a sweep can resume.")
     ] = Path("sweep.jsonl"),
-    encoder: shared.Encoder = None,
+    encoder: shared.EncoderName = None,
     parent: shared.Parent = None,
     features: shared.Features = None,
     depth: shared.Depth = "auto",
@@ -37,14 +37,14 @@ def sweep(
     dropout: Levels = "0.15,0.2,0.25",
     seeds: Annotated[int, Option(min=1, help="Runs of each setting.")] = 10,
     epochs: shared.Epochs = None,
-    patience: shared.Patience = None,
+    patience: shared.PatienceEpochs = None,
     threads: options.Threads = None,
-    as_json: options.Json = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Run the BCBC paper's grid of settings, or part of it, and compare them."""
     from pydantic import Field
 
-    recipe = shared.recipe_of(encoder, parent, features, depth)
+    config = shared.recipe_of(encoder, parent, features, depth)
     grid = itertools.product(
         _levels(network, Network, "--network"),
         _levels(optimiser, Optimiser, "--optimiser"),
@@ -61,10 +61,10 @@ def sweep(
     from triagewatch.settings import load_settings
     from triagewatch.workflows.train_and_predict import FileJob
 
-    recipe = replace(recipe, threads=load_settings(threads=threads).threads)
+    config = replace(config, threads=load_settings(threads=threads).threads)
     with progress_bars() as progress:
-        cases = FileJob(file, Columns(text, label), progress).training_cases(recipe, group)
-        runs = sweeping.sweep(cases, recipe, methods, range(seeds), journal, progress)
+        cases = FileJob(file, Columns(text, label), progress).training_cases(config, group)
+        runs = sweeping.sweep(cases, config, methods, range(seeds), journal, progress)
     for by in (sweeping.FACTORS, *zip(sweeping.FACTORS)):
         summaries = sweeping.summarise(runs, by)
         if len(by) > 1 or len(summaries) > 1:

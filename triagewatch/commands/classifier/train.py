@@ -16,7 +16,7 @@ def train(
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     text: options.TextColumns = None,
     label: options.LabelColumn = "label",
-    encoder: shared.Encoder = None,
+    encoder: shared.EncoderName = None,
     parent: shared.Parent = None,
     features: shared.Features = None,
     depth: shared.Depth = "auto",
@@ -37,7 +37,7 @@ def train(
     ] = None,
     group: shared.Group = None,
     received_at: options.ReceivedColumn = None,
-    dates: options.DateOrder = None,
+    dates: options.Dates = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     network: Annotated[
@@ -66,10 +66,10 @@ def train(
         float | None, Option(min=0, max=0.9, show_default="0.15", rich_help_panel=PAPER)
     ] = None,
     epochs: shared.Epochs = None,
-    patience: shared.Patience = None,
+    patience: shared.PatienceEpochs = None,
 ) -> None:
     """Fine-tune and calibrate a model on labelled referrals."""
-    recipe = shared.recipe_of(encoder, parent, features, depth)
+    config = shared.recipe_of(encoder, parent, features, depth)
     if folds and hold_out == "latest":
         raise BadParameter("it cannot go with --hold-out latest", param_hint="--folds")
 
@@ -88,8 +88,8 @@ def train(
         epochs=epochs,
         patience=patience,
     )
-    recipe = replace(
-        recipe,
+    config = replace(
+        config,
         urgency=settings.urgency,
         method=method,
         max_under_triage=max_under_triage,
@@ -100,7 +100,7 @@ def train(
     )
     with progress_bars() as progress:
         job = FileJob(file, Columns(text, label, received_at=received_at, dates=dates), progress)
-        model = job.train(out, recipe, group)
-    remark_on_rows(job.mishaps)
+        model = job.train(out, config, group)
+    remark_on_rows(job.problems)
     remark_on_urgency(model.scale, stated=bool(settings.urgency))
     print_training(model, out)

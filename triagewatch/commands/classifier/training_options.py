@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from classifier.training.config import DEFAULT_ENCODER, Recipe
+from classifier.training.config import DEFAULT_ENCODER, TrainingConfig
 from triagewatch.commands.options import comma_list
 
 PAPER = "The paper's method"
 
-Encoder = Annotated[
+EncoderName = Annotated[
     str | None,
     Option(metavar="NAME_OR_DIR", help="A pretrained BERT.", show_default=DEFAULT_ENCODER),
 ]
@@ -27,7 +27,7 @@ Epochs = Annotated[
     int | None,
     Option(min=1, help="At most.", show_default="6; the paper's, 200", rich_help_panel=PAPER),
 ]
-Patience = Annotated[
+PatienceEpochs = Annotated[
     int | None,
     Option(
         min=1,
@@ -40,14 +40,14 @@ Patience = Annotated[
 
 def recipe_of(
     encoder: str | None, parent: Path | None, features: str | None, depth: str | None
-) -> Recipe:
+) -> TrainingConfig:
     layers = int(depth) if depth and depth.isdecimal() else None
     if not layers and depth not in (None, "auto"):
         raise BadParameter("give auto or a number of layers from 1", param_hint="--depth")
     if parent and encoder:
         raise BadParameter("--from keeps its model's encoder", param_hint="--encoder")
     name = DEFAULT_ENCODER if encoder is None else encoder
-    return Recipe(name, parent, comma_list(features), layers)
+    return TrainingConfig(name, parent, comma_list(features), layers)
 
 
 def above_0_below_1(value: float | None) -> float | None:

@@ -15,7 +15,7 @@ dead_letters = Typer(help="See and resubmit records that could not be used.", no
 
 
 @dead_letters.command("list")
-def list_letters(as_json: options.Json = False) -> None:
+def list_letters(as_json: options.AsJson = False) -> None:
     """Show the dead letters that have been neither resubmitted nor dismissed."""
     from streams.kafka.dead_letters import DeadLetters
     from triagewatch.settings import load_settings

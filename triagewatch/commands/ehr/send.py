@@ -18,7 +18,7 @@ def send(
     referral_id: options.IdColumn = None,
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
-    dates: options.DateOrder = None,
+    dates: options.Dates = None,
     attributes: Annotated[
         str | None,
         Option(metavar="A,B", help="Columns to send beside age, sex, site and model features."),

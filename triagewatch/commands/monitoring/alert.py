@@ -16,18 +16,18 @@ def send_test_alert(
     from streams.kafka.admin import Cluster
     from streams.kafka.clients import Publisher
     from streams.kafka.topics import Outgoing
-    from streams.monitoring.drift.sample_incident import Drill
+    from streams.monitoring.drift.sample_incident import SampleIncident
     from triagewatch.settings import load_settings
 
-    settings, drill = load_settings(), Drill()
+    settings, sample = load_settings(), SampleIncident()
     topic = settings.broker.topics.drift
     with closing(Cluster(settings.broker)) as cluster:
         cluster.provide([topic], settings.join_retention)
     with closing(Publisher(settings.broker)) as publisher:
-        publisher.publish([Outgoing.to(topic, drill.event("drift"))])
+        publisher.publish([Outgoing.to(topic, sample.event("drift"))])
         try:
-            results.print(f"Opened incident {drill.incident_id} on {topic}.")
+            results.print(f"Opened incident {sample.incident_id} on {topic}.")
             time.sleep(hold)
         finally:
-            publisher.publish([Outgoing.to(topic, drill.event("resolved"))])
+            publisher.publish([Outgoing.to(topic, sample.event("resolved"))])
     results.print("Resolved it.")

@@ -18,7 +18,7 @@ def monitor(
     referral_id: options.IdColumn = None,
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
-    dates: options.DateOrder = None,
+    dates: options.Dates = None,
     by: options.Subgroups = None,
     urgency: options.Urgency = None,
     score: Annotated[str | None, _column("The chance of one of two classes.", "score")] = None,
@@ -30,7 +30,7 @@ def monitor(
     confidence: Annotated[str | None, _column("Its probability.", "confidence")] = None,
     report: options.Report = None,
     signals: options.Signals = False,
-    as_json: options.Json = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Look for drift in any model's logged predictions: a label and p_<class> columns."""
     from streams.monitoring.offline.log_monitor import judge_log

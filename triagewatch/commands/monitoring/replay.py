@@ -18,7 +18,7 @@ def replay(
     referral_id: options.IdColumn = None,
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
-    dates: options.DateOrder = None,
+    dates: options.Dates = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the predictions here.")] = None,
     retrain: Annotated[bool, Option(help="Retrain, and promote what passes the gate.")] = True,
     by: options.Subgroups = None,
@@ -26,7 +26,7 @@ def replay(
     threads: options.Threads = None,
     report: options.Report = None,
     signals: options.Signals = False,
-    as_json: options.Json = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Run the live loop over a file, with no servers: predict, monitor, retrain."""
     from schemas import ModelEvent

@@ -6,16 +6,16 @@ from triagewatch.output.terminal import percent, print_table
 
 if TYPE_CHECKING:
     from streams.retraining.job import Job
-    from streams.status import Overview, Waiting
+    from streams.status import SiteStatus, Waiting
 
 
-def status(as_json: options.Json = False) -> None:
+def status(as_json: options.AsJson = False) -> None:
     """Show the live model, the services' lag, open incidents and the monitor's counts."""
-    from streams.status import overview
+    from streams.status import site_status
     from triagewatch.settings import load_settings
 
     settings = load_settings()
-    now = overview(settings.broker, settings.redis_link, settings.home)
+    now = site_status(settings.broker, settings.redis_connection, settings.home)
     if as_json:
         print(now.model_dump_json())
     else:
@@ -23,7 +23,7 @@ def status(as_json: options.Json = False) -> None:
     gc.freeze()  # or a sixth of the time goes on tidying up, just before the process ends
 
 
-def _print(now: "Overview") -> None:
+def _print(now: "SiteStatus") -> None:
     from triagewatch.output.events import print_event
 
     lags = [

@@ -8,7 +8,7 @@ from triagewatch.output.terminal import results
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red"}
 
 
-def doctor(as_json: options.Json = False) -> None:
+def doctor(as_json: options.AsJson = False) -> None:
     """Check Kafka, the topics, Redis, the model and the disk, and say how to fix what is wrong."""
     from triagewatch.settings import load_settings
     from triagewatch.workflows.doctor import examine

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 models = Typer(help="List, add, approve and roll back models.", no_args_is_help=True)
 
-Version = Annotated[str, Argument(help="A model's version, or the start of it.")]
+VersionArgument = Annotated[str, Argument(help="A model's version, or the start of it.")]
 By = Annotated[
     str,
     Option(
@@ -35,20 +35,20 @@ def _registry() -> "Registry":
 
 
 @models.command("list")
-def list_models(as_json: options.Json = False) -> None:
+def list_models(as_json: options.AsJson = False) -> None:
     """List the models, oldest first."""
     from triagewatch.output.events import describe_evidence
 
-    ledger = _registry().ledger()
-    origins = list(map(ledger.registration, ledger.standings))
+    audit_log = _registry().audit_log()
+    origins = list(map(audit_log.registration, audit_log.statuses))
     if as_json:
         for step in origins:
-            print(json.dumps(ledger.summary(step.model_version)))
+            print(json.dumps(audit_log.summary(step.model_version)))
     elif origins:
         rows = [
             (
                 step.model_version,
-                ledger.standings[step.model_version],
+                audit_log.statuses[step.model_version],
                 f"{step.at:%Y-%m-%d %H:%M}",
                 step.parent,
                 step.evidence and (step.evidence.refusal or describe_evidence(step.evidence)),
@@ -61,27 +61,30 @@ def list_models(as_json: options.Json = False) -> None:
 
 
 @models.command()
-def show(version: Version, as_json: options.Json = False) -> None:
+def show(version: VersionArgument, as_json: options.AsJson = False) -> None:
     """Show a model, the gate's evidence and its part of the audit log."""
     from classifier.model_folder import read_manifest
-    from streams.retraining.candidate_scores import Records
+    from streams.retraining.candidate_scores import CandidateScoreFiles
 
     registry = _registry()
-    ledger = registry.ledger()
-    version = ledger.resolve(version)
-    manifest, steps = read_manifest(registry.folder(version)), ledger.steps_of(version)
-    made, record = ledger.registration(version), Records(registry.home).read(version).evidence
+    audit_log = registry.audit_log()
+    version = audit_log.resolve(version)
+    manifest, steps = read_manifest(registry.folder(version)), audit_log.steps_of(version)
+    made, record = (
+        audit_log.registration(version),
+        CandidateScoreFiles(registry.home).read(version).evidence,
+    )
     if as_json:
         history = [step.model_dump(mode="json") for step in steps]
         print(
             json.dumps(
-                ledger.summary(version)
+                audit_log.summary(version)
                 | {"record": record and record.model_dump(), "steps": history}
             )
         )
         return
     facts = [
-        ("Status", ledger.standings[version]),
+        ("Status", audit_log.statuses[version]),
         ("Classes", ", ".join(manifest.scale.urgency or manifest.scale.classes)),
         ("Encoder", f"{manifest.encoder}, {manifest.depth} layers"),
         ("Parent", manifest.parent),
@@ -111,18 +114,18 @@ def add(folder: Annotated[Path, Argument(help="A folder that `train` wrote.")], 
     """Copy a model into the registry. The first goes live; later ones need approval."""
     registry = _registry()
     version = registry.add(folder, by)
-    standing = registry.ledger().standings[version]
-    results.print(f"Model {version} is {'a ' * (standing == 'candidate')}{standing}.")
+    status = registry.audit_log().statuses[version]
+    results.print(f"Model {version} is {'a ' * (status == 'candidate')}{status}.")
 
 
 @models.command()
-def approve(version: Version, by: By, reason: Reason = None) -> None:
+def approve(version: VersionArgument, by: By, reason: Reason = None) -> None:
     """Make a model live. Inference switches to it within seconds."""
     results.print(f"Model {_registry().approve(version, by, reason)} is live.")
 
 
 @models.command()
-def reject(version: Version, by: By, reason: Reason = None) -> None:
+def reject(version: VersionArgument, by: By, reason: Reason = None) -> None:
     """Turn a candidate down."""
     results.print(f"Model {_registry().reject(version, by, reason)} is rejected.")
 

@@ -16,12 +16,12 @@ OPENING_ROWS = 30  # a title and export details take up fewer than half of these
 SUGGESTION_LIKENESS = 0.7
 
 
-def fold(name: str) -> str:
+def fold_name(name: str) -> str:
     """The form in which two spellings of one column's name are equal."""
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def tidy(name: str) -> str:
+def tidy_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
@@ -39,14 +39,16 @@ class Header:
             raise InputError(f"{source} is empty")
         usual = median_high(filter(None, filled))
         index = next(index for index, cells in enumerate(filled) if cells > usual / 2)
-        names = [tidy(cell) for cell in opening[index]]
+        names = [tidy_name(cell) for cell in opening[index]]
         while not names[-1]:
             names.pop()
         return cls(source, tuple(names), index + 1)
 
     def find(self, name: str) -> int | None:
         places = [place for place, own in enumerate(self.names) if own == name] or [
-            place for place, own in enumerate(self.names) if own and fold(own) == fold(name)
+            place
+            for place, own in enumerate(self.names)
+            if own and fold_name(own) == fold_name(name)
         ]
         if len(places) > 1:
             raise InputError(
@@ -56,8 +58,8 @@ class Header:
         return places[0] if places else None
 
     def nearest(self, name: str) -> str | None:
-        spellings = {fold(own): own for own in self.names}
-        near = get_close_matches(fold(name), spellings, 1, SUGGESTION_LIKENESS)
+        spellings = {fold_name(own): own for own in self.names}
+        near = get_close_matches(fold_name(name), spellings, 1, SUGGESTION_LIKENESS)
         return spellings[near[0]] if near else None
 
     def place(self, name: str) -> int:

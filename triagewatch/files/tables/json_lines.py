@@ -9,7 +9,7 @@ import msgspec
 
 from schemas import InputError
 from triagewatch.files.opening import name_of, open_text, read_lines
-from triagewatch.files.tables.header import Header, tidy
+from triagewatch.files.tables.header import Header, tidy_name
 from triagewatch.files.tables.parquet_and_excel import binary_reader
 from triagewatch.files.tables.table import Table
 
@@ -67,9 +67,9 @@ def _flat(line: str) -> dict[str, str | None]:
     for name, value in _decode_object(line).items():
         if name in NESTED and bytes(value).startswith(b"{"):
             for inner, cell in _decode_object(value).items():
-                cells.setdefault(NESTED[name] + tidy(inner), _text(cell))
+                cells.setdefault(NESTED[name] + tidy_name(inner), _text(cell))
         else:
-            cells[tidy(name)] = _text(value)
+            cells[tidy_name(name)] = _text(value)
     return cells
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from triagewatch.files.tables.cell_errors import refuse_first
 
-Value = str | int | float | None
+CellValue = str | int | float | None
 
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}%s[0-9]{3}$"
 # No leading zero and at most 15 digits: anything else is a code, which a number would change.
@@ -33,7 +33,7 @@ def to_numbers(cells: pl.Series) -> pl.Series:
     return numbers
 
 
-def to_values(cells: pl.Series) -> list[Value]:
+def to_values(cells: pl.Series) -> list[CellValue]:
     """Plain numbers as numbers, a spreadsheet's error as missing, and the rest as text."""
     plain = _plain_digits(cells)
     cells = plain.zip_with(plain.str.contains(f"{_WHOLE}|{_FRACTION}").fill_null(False), cells)

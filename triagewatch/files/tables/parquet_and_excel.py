@@ -10,7 +10,7 @@ import polars.selectors as cs
 
 from schemas import InputError
 from triagewatch.files.opening import name_of, open_bytes, starts_with
-from triagewatch.files.tables.header import OPENING_ROWS, Header, tidy
+from triagewatch.files.tables.header import OPENING_ROWS, Header, tidy_name
 from triagewatch.files.tables.table import Table
 
 PARQUET_SIGNATURE = b"PAR1\x15"
@@ -31,7 +31,7 @@ def _read_parquet(path: Path) -> Iterator[Table]:
             # Polars reads from the descriptor, where gzip's bytes are still packed.
             content = file.read() if isinstance(file, GzipFile) else file
             scan = _as_text(pl.scan_parquet(content))
-            header = Header(name_of(path), tuple(map(tidy, scan.collect_schema().names())))
+            header = Header(name_of(path), tuple(map(tidy_name, scan.collect_schema().names())))
             yield Table.of_rows(header, [], [])
             done = 0
             while len(frame := scan.slice(done, BLOCK_ROWS).collect()):

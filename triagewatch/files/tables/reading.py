@@ -5,7 +5,7 @@ from pathlib import Path
 
 from schemas import InputError
 from triagewatch.files.tables.delimited import read_delimited
-from triagewatch.files.tables.header import fold
+from triagewatch.files.tables.header import fold_name
 from triagewatch.files.tables.json_lines import is_json_lines, read_json_lines
 from triagewatch.files.tables.parquet_and_excel import binary_reader
 from triagewatch.files.tables.table import Table
@@ -47,4 +47,4 @@ def _blocks(path: Path) -> Iterator[Table]:
 
 
 def _is_totals(row: Sequence[str | None]) -> bool:
-    return fold(row[0] or "").rstrip("s:") in ("total", "grandtotal") and not all(row)
+    return fold_name(row[0] or "").rstrip("s:") in ("total", "grandtotal") and not all(row)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from schemas import InputError
 from triagewatch.files.tables.cell_errors import CellError
 from triagewatch.files.tables.header import Header
-from triagewatch.files.tables.numbers import Value, to_numbers, to_values
+from triagewatch.files.tables.numbers import CellValue, to_numbers, to_values
 from triagewatch.files.tables.times import DateOrder, to_times
 
 # Fixed-width exports pad with NUL, and text from web pages with no-break and zero-width spaces.
@@ -116,7 +116,7 @@ class Table:
             )
         return seconds.to_numpy(writable=True)
 
-    def attributes(self, columns: Sequence[str]) -> list[dict[str, Value]]:
+    def attributes(self, columns: Sequence[str]) -> list[dict[str, CellValue]]:
         """One mapping a row, keyed by the names as given. 7 is a number, but 007 stays text."""
         values = {column: to_values(self.cells(column)) for column in columns}
         return [{name: cells[row] for name, cells in values.items()} for row in range(len(self))]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from schemas import InputError
 from triagewatch.files.opening import STANDARD_STREAM
 from triagewatch.files.tables.formulas import guarded
-from triagewatch.files.tables.header import PROBABILITY_COLUMN, fold
+from triagewatch.files.tables.header import PROBABILITY_COLUMN, fold_name
 from triagewatch.files.tables.table import Table
 
 
@@ -86,14 +86,14 @@ def open_output(out: Path, source: Path) -> Iterator[IO[bytes]]:
 
 def _kept_places(columns: Sequence[str], added: Sequence[str]) -> list[int]:
     """Leave out an earlier run's columns, with its probabilities for classes that we lack."""
-    replaced = set(map(fold, added))
+    replaced = set(map(fold_name, added))
     rerun = any(map(PROBABILITY_COLUMN.match, added)) and not replaced.isdisjoint(
-        map(fold, columns)
+        map(fold_name, columns)
     )
     return [
         place
         for place, name in enumerate(columns)
-        if fold(name) not in replaced and not (rerun and PROBABILITY_COLUMN.match(name))
+        if fold_name(name) not in replaced and not (rerun and PROBABILITY_COLUMN.match(name))
     ]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from schemas import Scale
-from streams.monitoring.drift.model_monitor import Model, Moment, Watch
+from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
 from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.rules import MonitorRules
 
@@ -30,7 +30,7 @@ class Stream:
         times, snapshot, events = 1.7e9 + 600.0 * np.arange(SIZE), None, []
         outcomes = Outcomes(self.rows, self.labels, times, np.arange(SIZE) // 4, self.groups)
         for start in range(0, SIZE, batch):
-            watch = Watch(MODEL, MonitorRules(), snapshot)
+            watch = ModelMonitor(MODEL, MonitorRules(), snapshot)
             moments = [
                 Moment(str(row), times[row]) for row in range(start, min(SIZE, start + batch))
             ]
