@@ -22,7 +22,7 @@ from streams.runtime import heartbeat
 from streams.runtime.retry import outage_of
 from tests.servers.ports import free_port
 
-ALERTS = Path(__file__).parents[2] / "examples" / "alerts.yml"
+ALERTS = Path(__file__).parents[3] / "examples" / "alerts.yml"
 
 
 def get(port, path):

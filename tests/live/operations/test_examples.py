@@ -10,7 +10,7 @@ import pytest
 
 from streams.monitoring.drift.sample_incident import SampleIncident
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 @pytest.fixture
