@@ -66,7 +66,7 @@ def outage(tmp_path_factory, model_folder):
 
 
 def has_waited(log, role, server):
-    return f"{role} streams.outages: waiting for {server}" in log
+    return f"{role} streams.runtime.retry: waiting for {server}" in log
 
 
 def test_services_that_start_before_kafka_and_redis_wait_for_them(outage):

@@ -56,7 +56,7 @@ def test_a_full_disk_stops_no_prediction_and_loses_no_case(site, small_home, mod
     services = [worker, site.start("inference", threads=1), site.start("monitor")]
     traffic.send(500)
     site.wait_for(lambda: not traffic.unanswered)
-    site.wait_for(lambda: "retrain streams.outages: waiting for room on the disk" in site.log)
+    site.wait_for(lambda: "retrain streams.runtime.retry: waiting for room on the disk" in site.log)
 
     # A shorter step would fit in the audit log's last page.
     approval = ("approve", second, "--reason", "x" * PAGE_BYTES)
