@@ -79,8 +79,10 @@ def forecasts_in(
 def _spelt_as_labels(classes: list[str], labels: pl.Series) -> list[str]:
     """A column cannot always hold a space, so p_very_urgent is the chance of "very urgent"."""
     found, taken = _spellings(labels), set(map(fold, classes))
-    spare = {header.fold(name): name for folded, name in found.items() if folded not in taken}
-    return [name if fold(name) in found else spare.pop(header.fold(name), name) for name in classes]
+    spare = {header.fold_name(name): name for folded, name in found.items() if folded not in taken}
+    return [
+        name if fold(name) in found else spare.pop(header.fold_name(name), name) for name in classes
+    ]
 
 
 def _score_column(table: Table, given: str | None, labels: pl.Series) -> str | None:
