@@ -21,7 +21,7 @@ PENALTIES = np.geomspace(100, 30_000, 6)
 # layer's: under a point of accuracy. Few cases give no such confidence, so more layers stay.
 MARGIN = 0.01
 SHARE_OF_GAIN = 0.05  # nor may it lose more of what the last layer gains over guessing
-CONFIDENCE = 1.645  # standard errors
+CONFIDENCE = 0.95
 
 
 def choose_depth(
@@ -51,16 +51,20 @@ def fewest_layers(outputs: Sequence[NDArray[np.float32]], labels: NDArray[np.int
     """`outputs` has each layer's mean token for each case."""
     of_last_layer = _probe(outputs[-1], labels)
     guessing = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
-    gain = guessing - of_last_layer.mean()
-    if gain <= CONFIDENCE * of_last_layer.std() / len(labels) ** 0.5:
+    if _upper_bound(of_last_layer) >= guessing:
         return len(outputs)  # the probes have learned nothing, so they cannot tell
-    margin = min(MARGIN, SHARE_OF_GAIN * gain)
+    margin = min(MARGIN, SHARE_OF_GAIN * (guessing - of_last_layer.mean()))
     for depth in range(MIN_DEPTH, len(outputs)):
         # The head reads the mean token from before the last layer that is kept.
-        excess = _probe(outputs[depth - 2], labels) - of_last_layer
-        if excess.mean() + CONFIDENCE * excess.std() / len(excess) ** 0.5 <= margin:
+        if _upper_bound(_probe(outputs[depth - 2], labels) - of_last_layer) <= margin:
             return depth
     return len(outputs)
+
+
+def _upper_bound(scores: NDArray[np.float64]) -> float:
+    from scipy.stats import norm, sem  # slow to import, and `--from` never probes
+
+    return float(scores.mean() + norm.ppf(CONFIDENCE) * sem(scores, ddof=0))
 
 
 def _probe(outputs: NDArray[np.float32], labels: NDArray[np.int64]) -> NDArray[np.float64]:

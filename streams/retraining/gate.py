@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from classifier.cases import Case
 from classifier.evaluation.metrics import log_losses, measure
@@ -116,8 +115,9 @@ def usual_under_triage(model: Classifier, before_onset: Sequence[Case]) -> float
 
 def _is_positive(differences: NDArray[np.float64], chance: float) -> bool:
     """A one-sided t-test."""
-    cases = len(differences)
-    if cases < 2:
-        return False
-    error = differences.std(ddof=1) / cases**0.5
-    return bool(differences.mean() > stdtrit(cases - 1, 1 - chance) * error)
+    from scipy.stats import ttest_1samp  # slow to import, and most replays never get here
+
+    # SciPy warns about differences that are all the same, and has no answer if they are 0.
+    if np.allclose(differences, differences[:1], rtol=1e-12, atol=0):
+        return len(differences) > 1 and bool(differences[0] > 0)
+    return bool(ttest_1samp(differences, 0, alternative="greater").pvalue < chance)
