@@ -7,10 +7,12 @@ from contextlib import suppress
 from datetime import datetime, timezone, tzinfo
 from enum import IntEnum
 from functools import cached_property
+from io import BytesIO
 from typing import Any
 
 import hl7
 
+from schemas.decoding import encoding_of
 from schemas.ehr.mapping import Place
 from schemas.errors import InputError
 
@@ -94,10 +96,13 @@ class Segment:
 
 
 class Hl7Message:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, encoding: str | None = None) -> None:
+        """`encoding` is for a message whose MSH-18 is empty, or too vague to go by."""
         content = content.lstrip(_FRAMING).removesuffix(BOM_UTF8).rstrip(b"\x0b\x1c\x1a\r\n")
         declared = _DECLARED_CHARSET.match(content[:HEADER_BYTES])
-        self._charset = _CHARSETS.get(declared[2].decode("latin-1") if declared else "", "cp1252")
+        self._charset = _CHARSETS.get(
+            declared[2].decode() if declared else "", encoding or "cp1252"
+        )
         text = self._decode(content)
         header = _HEADER.match(text)
         if not header or len(set(header[1] + header[2])) < len(header[1] + header[2]):
@@ -161,10 +166,8 @@ class Hl7Message:
         return re.sub(f"{mark}(?:{sequences}){mark}", meaning, text)
 
     def _decode(self, content: bytes) -> str:
-        """MSH-18 is often empty or wrong, and bytes that make valid UTF-8 are UTF-8."""
-        with suppress(UnicodeDecodeError):
-            return content.decode()
-        return content.decode(self._charset, errors="replace")
+        encoding = encoding_of(BytesIO(content), self._charset) or self._charset
+        return content.decode(encoding, errors="replace")
 
 
 def _parse_time(text: str) -> datetime | None:

@@ -30,11 +30,11 @@ _COMPLAINTS = ("8661-1", "10154-3", "42349-1")  # LOINC's chief complaints and r
 _WITHDRAWN, _NO_RESULT = ("D", "W"), ("I", "X", "N", "O")
 
 
-def read_hl7(content: bytes, mapping: EhrMapping) -> Intake:
+def read_hl7(content: bytes, mapping: EhrMapping, encoding: str | None = None) -> Intake:
     intake, messages = Intake(), split_messages(content)
     for number, each in enumerate(messages, start=1):
         with intake.noting_faults(f"message {number}" if len(messages) > 1 else None):
-            found = messages_in(Hl7Message(each), mapping)
+            found = messages_in(Hl7Message(each, encoding), mapping)
             intake.messages += found
             if not found:
                 intake.passed_over.append(NO_TEXT)

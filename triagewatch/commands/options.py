@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except (LookupError, ValueError):
+        raise BadParameter("use a name such as cp1250, shift_jis or mac_roman") from None
+    return name
+
 
 File = Annotated[Path, Argument(help="A table with a header row.", show_default=False)]
 ModelFolder = Annotated[Path, Option("--model", metavar="DIR", help="A model folder.")]
@@ -28,6 +37,10 @@ LabelledColumn = Annotated[
 Dates = Annotated[
     Literal["day-first", "month-first"] | None,
     Option("--dates", help="How to read 03/04/2024 when no row of the column settles it."),
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", callback=_known_encoding, help="The file's code page, such as cp1250."),
 ]
 Urgency = Annotated[
     str | None, Option("--urgency", metavar="A,B,C", help="The classes, most urgent first.")

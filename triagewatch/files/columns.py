@@ -25,6 +25,7 @@ class Columns:
     received_at: str | None = None
     labelled_at: str | None = None
     dates: DateOrder | None = None
+    encoding: str | None = None
 
     def ids(self, table: Table) -> list[str] | None:
         if (column := table.optional(self.referral_id, "referral_id")) is None:

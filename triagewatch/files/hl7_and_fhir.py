@@ -13,6 +13,7 @@ from schemas.ehr.intake import NothingToReadError
 from schemas.errors import explain
 from triagewatch.files.columns import Columns
 from triagewatch.files.opening import name_of, open_bytes, open_text
+from triagewatch.files.tables.parquet_and_excel import binary_reader
 from triagewatch.output.terminal import remarks
 
 Format = Literal["hl7", "fhir"]
@@ -20,11 +21,11 @@ Format = Literal["hl7", "fhir"]
 HEAD_BYTES = 65_536
 
 
-def ehr_format(path: Path) -> Format | None:
-    head = _content(path, HEAD_BYTES)
+def ehr_format(path: Path, encoding: str | None) -> Format | None:
+    head = b"" if binary_reader(path) else _content(path, encoding, HEAD_BYTES)
     if is_hl7(head):
         return "hl7"
-    return "fhir" if is_fhir(head) and head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in b"{[" else None
+    return "fhir" if is_fhir(head) and head.lstrip()[:1] in b"{[" else None
 
 
 def ehr_messages(
@@ -38,12 +39,13 @@ def ehr_messages(
     mappings = {form: _with_options(mapping, form, kind, columns) for _, form in files}
     loose, resources = Scope(), {}
     for path in (path for path, form in files if form == "fhir"):
+        content = _content(path, columns.encoding)
         try:
-            resources[path] = resources_in(_content(path), loose)
+            resources[path] = resources_in(content, loose)
         except InputError as fault:
             raise InputError(f"{name_of(path)}: {fault}") from None
     intakes = [
-        (path, read_hl7(_content(path), mappings[form]))
+        (path, read_hl7(_content(path, columns.encoding), mappings[form], columns.encoding))
         if form == "hl7"
         else (path, read_fhir(resources[path], mappings[form]))
         for path, form in files
@@ -88,11 +90,10 @@ def _with_options(mapping: EhrMapping, form: Format, kind: str, columns: Columns
         raise InputError(explain(error)) from None
 
 
-def _content(path: Path, size: int = -1) -> bytes:
-    """An HL7 message declares its own encoding, but not after an editor has saved it as UTF-16."""
+def _content(path: Path, encoding: str | None, size: int = -1) -> bytes:
+    """As UTF-8, but for HL7 that is legible as it is: each message declares its own encoding."""
     with open_bytes(path) as file:
-        content = file.read(size)
-    if not content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return content
-    with open_text(path) as text:
+        if is_hl7(content := file.read(size)):
+            return content
+    with open_text(path, encoding) as text:
         return text.read(size).encode()

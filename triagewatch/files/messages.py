@@ -17,11 +17,11 @@ from triagewatch.files.tables.json_lines import NESTED, first_fields
 Kind = TypeVar("Kind", bound=Message)
 
 
-def holds_messages(path: Path, kind: type[Message]) -> bool:
+def holds_messages(path: Path, kind: type[Message], encoding: str | None = None) -> bool:
     """Not so for a table saved as JSON lines: read as messages, it would lose its other columns."""
-    if not is_json_lines(path):
+    if not is_json_lines(path, encoding):
         return False
-    fields = first_fields(path)
+    fields = first_fields(path, encoding)
     return fields <= kind.model_fields.keys() or not fields.isdisjoint(["schema_version", *NESTED])
 
 

@@ -37,7 +37,8 @@ def outgoing_from(
     attributes: Sequence[str],
     settings: Settings,
 ) -> list[Outgoing]:
-    topics, formats = Topics.under(settings.prefix), [(path, ehr_format(path)) for path in files]
+    topics = Topics.under(settings.prefix)
+    formats = [(path, ehr_format(path, columns.encoding)) for path in files]
     usual = _usual_attributes(settings) if kind == "referrals" else []
     outgoing = [
         Outgoing.to(getattr(topics, kind), message)
@@ -75,10 +76,10 @@ def _usual_attributes(settings: Settings) -> list[str]:
 def _messages_in(
     path: Path, kind: str, columns: Columns, attributes: Sequence[str], usual: Sequence[str]
 ) -> Iterable[Message]:
-    as_published = replace(columns, dates=None) == Columns() and not attributes
-    if as_published and holds_messages(path, KINDS[kind]):
-        return _decoded_lines(path, KINDS[kind])
-    table = read_table(path)
+    as_published = replace(columns, dates=None, encoding=None) == Columns() and not attributes
+    if as_published and holds_messages(path, KINDS[kind], columns.encoding):
+        return _decoded_lines(path, KINDS[kind], columns.encoding)
+    table = read_table(path, columns.encoding)
     ids = columns.ids(table) or _made_up_ids(table)
     if kind == "predictions":
         return predictions_in(table, columns, ids)
@@ -91,8 +92,8 @@ def _messages_in(
     return referrals_in(table, columns, ids, list(wanted.values()))
 
 
-def _decoded_lines(path: Path, kind: type[Message]) -> Iterator[Message]:
-    for number, line in enumerate(read_lines(path), start=1):
+def _decoded_lines(path: Path, kind: type[Message], encoding: str | None) -> Iterator[Message]:
+    for number, line in enumerate(read_lines(path, encoding), start=1):
         try:
             if line.strip():
                 yield kind.decode(line)

@@ -41,7 +41,7 @@ class FileJob:
     def training_cases(self, config: TrainingConfig, group: str | None) -> list[Case]:
         inherited = read_manifest(config.parent).features if config.parent else ()
         features = (*inherited, *config.features)
-        table = read_table(self.file)
+        table = read_table(self.file, self.columns.encoding)
         cases = cases_in(table, self.columns, features)
         inputs = map(table.column, (*(self.columns.text or ["text"]), *features))
         if table.column(self.columns.label) in inputs:
@@ -83,7 +83,7 @@ class FileJob:
     def batches(self, stage: str) -> Iterator[Table]:
         done = 0
         self.progress(stage, done, None)
-        for table in read_batches(self.file, BATCH_ROWS):
+        for table in read_batches(self.file, BATCH_ROWS, self.columns.encoding):
             yield table
             done += len(table)
             self.progress(stage, done, None)

@@ -13,7 +13,7 @@ HL7 = "".join(
     message(f"RF1||||||{n}", PATIENT, f"OBX|1|NM|11283-9||{n}", f"ZRF|z{n}|knee", "NTE|1||café")
     for n in (1, 2)
 )
-FHIR = json.dumps(bundle(REQUEST, TASK, *OTHERS), indent=2)
+FHIR = json.dumps(bundle(REQUEST, TASK, *OTHERS), indent=2).replace("Monday", "Noël")
 
 
 @pytest.fixture
@@ -36,13 +36,13 @@ def test_every_message_of_every_file_is_sent_without_its_patient(send):
     assert fields(result, "referral_id", "text") == [
         ("App/North/1", "café"),
         ("App/North/2", "café"),
-        ("urn:north|123", "Cardiology\nChest pain\nSince Monday"),
+        ("urn:north|123", "Cardiology\nChest pain\nSince Noël"),
     ]
     assert not any(private in result.out for private in ("SURNAME", "MRN77", "AUTHOR"))
 
 
 @pytest.mark.parametrize("content", [HL7, FHIR], ids=["hl7", "fhir"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_encoding_compression_and_name_change_nothing(send, content, encoding, pack):
     plain = send({"plain.txt": content})
@@ -55,6 +55,26 @@ def test_standard_input_is_read_like_a_file(send, content):
     command = [sys.executable, "-m", "triagewatch", "send", "referrals", "-", "--dry-run"]
     piped = subprocess.run(command, input=content.encode(), capture_output=True, check=True)
     assert piped.stdout.decode() == send({"file": content}).out
+
+
+def test_the_encoding_option_is_for_messages_that_declare_none(send):
+    plain = message("RF1||||||1", "NTE|1||duszność")
+    declared = message("RF1||||||2", "NTE|1||duszność").replace("|2.5", "|2.5||||||8859/2")
+    files = {
+        "a.hl7": plain.encode("cp852") + declared.encode("iso8859-2"),
+        "b.csv": "referral_id,text\n3,duszność\n".encode("cp852"),
+        "c.jsonl": '{"referral_id": "4", "text": "duszność"}'.encode("cp852"),
+    }
+    assert fields(send(files, "--encoding", "cp852"), "text") == [("duszność",)] * 4
+
+
+@pytest.mark.parametrize(
+    "command", ["train", "predict", "evaluate", "sweep", "monitor", "replay", "send"]
+)
+def test_every_command_that_reads_a_file_checks_the_encodings_name(triagewatch, command):
+    result = triagewatch(command, "--encoding", "klingon")
+    assert result.status == 2
+    assert "cp1250" in result.err
 
 
 def test_references_reach_across_the_files_of_a_bulk_export(send):
@@ -82,7 +102,7 @@ def test_labels_are_sent_alone_and_only_from_a_named_place(send, content, place,
     ("content", "options", "id_", "text", "label"),
     [
         (HL7, ("ZRF-1", "ZRF-2", ACUITY), "App/North/z1", "knee", "1"),
-        (FHIR, ("id", "note", "Task.businessStatus"), "ServiceRequest/r1", "Since Monday", "2"),
+        (FHIR, ("id", "note", "Task.businessStatus"), "ServiceRequest/r1", "Since Noël", "2"),
     ],
     ids=["hl7", "fhir"],
 )

@@ -18,6 +18,7 @@ def evaluate(
         str | None, Option(metavar="COL", help="Judge this column too, such as the nurse's level.")
     ] = None,
     urgency: options.Urgency = None,
+    encoding: options.Encoding = None,
     threads: options.Threads = None,
     report: options.Report = None,
     as_json: options.AsJson = False,
@@ -44,7 +45,7 @@ def evaluate(
     if settings.urgency:
         scale = Scale.of(scale.classes, settings.urgency)
     with progress_bars() as progress:
-        job = FileJob(file, Columns(text, label), progress)
+        job = FileJob(file, Columns(text, label, encoding=encoding), progress)
         subgroups = options.comma_list(*by or ())
         found = evaluate_file(job, classifier, seen_by(model), scale, subgroups, compare)
 

@@ -14,6 +14,7 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write here.", show_default="standard output")
     ] = None,
+    encoding: options.Encoding = None,
     threads: options.Threads = None,
 ) -> None:
     """Write a file's rows as CSV, with each one's predicted class and probabilities."""
@@ -25,6 +26,6 @@ def predict(
 
     classifier = Classifier.load(model, load_settings(threads=threads).threads)
     with progress_bars() as progress:
-        job = FileJob(file, Columns(text), progress)
+        job = FileJob(file, Columns(text, encoding=encoding), progress)
         job.predict(classifier, out)
     remark_on_rows(job.problems)

@@ -38,6 +38,7 @@ def sweep(
     seeds: Annotated[int, Option(min=1, help="Runs of each setting.")] = 10,
     epochs: shared.Epochs = None,
     patience: shared.PatienceEpochs = None,
+    encoding: options.Encoding = None,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -63,7 +64,8 @@ def sweep(
 
     config = replace(config, threads=load_settings(threads=threads).threads)
     with progress_bars() as progress:
-        cases = FileJob(file, Columns(text, label), progress).training_cases(config, group)
+        job = FileJob(file, Columns(text, label, encoding=encoding), progress)
+        cases = job.training_cases(config, group)
         runs = sweeping.sweep(cases, config, methods, range(seeds), journal, progress)
     for by in (sweeping.FACTORS, *zip(sweeping.FACTORS)):
         summaries = sweeping.summarise(runs, by)

@@ -38,6 +38,7 @@ def train(
     group: shared.Group = None,
     received_at: options.ReceivedColumn = None,
     dates: options.Dates = None,
+    encoding: options.Encoding = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     network: Annotated[
@@ -98,8 +99,9 @@ def train(
         seed=seed,
         threads=settings.threads,
     )
+    columns = Columns(text, label, received_at=received_at, dates=dates, encoding=encoding)
     with progress_bars() as progress:
-        job = FileJob(file, Columns(text, label, received_at=received_at, dates=dates), progress)
+        job = FileJob(file, columns, progress)
         model = job.train(out, config, group)
     remark_on_rows(job.problems)
     remark_on_urgency(model.scale, stated=bool(settings.urgency))

@@ -19,6 +19,7 @@ def send(
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
     dates: options.Dates = None,
+    encoding: options.Encoding = None,
     attributes: Annotated[
         str | None,
         Option(metavar="A,B", help="Columns to send beside age, sex, site and model features."),
@@ -31,7 +32,7 @@ def send(
     from triagewatch.workflows.send import outgoing_from, publish_all
 
     settings = load_settings()
-    columns = Columns(text, label, referral_id, received_at, labelled_at, dates)
+    columns = Columns(text, label, referral_id, received_at, labelled_at, dates, encoding)
     messages = outgoing_from(files, kind, columns, options.comma_list(attributes), settings)
     if dry_run:
         sys.stdout.buffer.writelines(message.value + b"\n" for message in messages)

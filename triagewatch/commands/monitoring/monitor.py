@@ -19,6 +19,7 @@ def monitor(
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
     dates: options.Dates = None,
+    encoding: options.Encoding = None,
     by: options.Subgroups = None,
     urgency: options.Urgency = None,
     score: Annotated[str | None, _column("The chance of one of two classes.", "score")] = None,
@@ -44,7 +45,7 @@ def monitor(
 
     settings = load_settings(urgency=urgency, subgroups=options.comma_list(*by or ()))
     columns = Columns(None, label, referral_id, received_at, labelled_at, dates)
-    table = read_table(file)
+    table = read_table(file, encoding)
     forecasts = forecasts_in(
         table, label, ForecastColumns(score, positive, predicted, confidence), settings.urgency
     )

@@ -19,6 +19,7 @@ def replay(
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
     dates: options.Dates = None,
+    encoding: options.Encoding = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the predictions here.")] = None,
     retrain: Annotated[bool, Option(help="Retrain, and promote what passes the gate.")] = True,
     by: options.Subgroups = None,
@@ -40,7 +41,7 @@ def replay(
     settings = load_settings(
         urgency=urgency, threads=threads, promotion="auto", subgroups=options.comma_list(*by or ())
     )
-    table = read_table(file)
+    table = read_table(file, encoding)
     columns = Columns(text, label, referral_id, received_at, labelled_at, dates)
     with TemporaryDirectory() as home, open_csv(out, file) if out else nullcontext() as writer:
         rules = settings.monitor_rules, settings.retraining_rules

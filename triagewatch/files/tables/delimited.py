@@ -33,9 +33,9 @@ class _Layout:
     header_lines: int
 
 
-def read_delimited(path: Path) -> Iterator[Table]:
+def read_delimited(path: Path, encoding: str | None) -> Iterator[Table]:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    with open_text(path) as text:
+    with open_text(path, encoding) as text:
         layout = _layout(text, name_of(path))
         text.seek(0)
         for _ in range(layout.header_lines):

@@ -20,39 +20,39 @@ NESTED = {"attributes": "", "probabilities": "p_"}
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def is_json_lines(path: Path) -> bool:
+def is_json_lines(path: Path, encoding: str | None = None) -> bool:
     """Whether the file starts with a JSON object, or its name says that it should."""
     if binary_reader(path):
         return False
-    with open_text(path) as text:
+    with open_text(path, encoding) as text:
         start = "".join(text.read(4096).split())
     if start.startswith("[{"):
         raise InputError(f"{name_of(path)} is a JSON array; write one object a line instead")
     return start.startswith("{") or path.name.lower().endswith((".jsonl", ".ndjson"))
 
 
-def first_fields(path: Path) -> set[str]:
+def first_fields(path: Path, encoding: str | None) -> set[str]:
     """The top-level fields on the first line, or none if it is no JSON object."""
-    with closing(read_lines(path)) as lines:
+    with closing(read_lines(path, encoding)) as lines:
         try:
             return set(_decode_object(next(filter(str.strip, lines), "")))
         except (msgspec.DecodeError, RecursionError):
             return set()
 
 
-def read_json_lines(path: Path) -> Iterator[Table]:
+def read_json_lines(path: Path, encoding: str | None) -> Iterator[Table]:
     # A field can first appear on the last line, and every batch must have the same columns.
-    names = tuple({name: None for _, record in _records(path) for name in record})
+    names = tuple({name: None for _, record in _records(path, encoding) for name in record})
     if not names:
         raise InputError(f"{name_of(path)} is empty")
-    header, records = Header(name_of(path), names), _records(path)
+    header, records = Header(name_of(path), names), _records(path, encoding)
     while block := list(islice(records, BLOCK_LINES)):
         rows = [[record.get(name) for name in names] for _, record in block]
         yield Table.of_rows(header, rows, [number for number, _ in block])
 
 
-def _records(path: Path) -> Iterator[tuple[int, dict[str, str | None]]]:
-    for number, line in enumerate(read_lines(path), 1):
+def _records(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, str | None]]]:
+    for number, line in enumerate(read_lines(path, encoding), 1):
         try:
             if line.strip():
                 yield number, _flat(line)

@@ -11,15 +11,15 @@ from triagewatch.files.tables.parquet_and_excel import binary_reader
 from triagewatch.files.tables.table import Table
 
 
-def read_table(path: Path) -> Table:
-    return Table.joined(list(_blocks(path)))
+def read_table(path: Path, encoding: str | None = None) -> Table:
+    return Table.joined(list(_blocks(path, encoding)))
 
 
-def read_batches(path: Path, rows: int) -> Iterator[Table]:
+def read_batches(path: Path, rows: int, encoding: str | None = None) -> Iterator[Table]:
     """Tables of `rows` rows, then the rest. A file with only a header gives one empty table."""
     if rows < 1:
         raise ValueError("a batch needs at least one row")
-    blocks = _blocks(path)
+    blocks = _blocks(path, encoding)
     waiting = next(blocks)
     while True:
         # The last batch is held back, so that it is empty only if the whole file is.
@@ -32,11 +32,12 @@ def read_batches(path: Path, rows: int) -> Iterator[Table]:
         waiting = Table.joined([waiting, block])
 
 
-def _blocks(path: Path) -> Iterator[Table]:
+def _blocks(path: Path, encoding: str | None) -> Iterator[Table]:
     """At least one table, in whatever sizes suit the format."""
-    read = binary_reader(path) or (read_json_lines if is_json_lines(path) else read_delimited)
+    read_text = read_json_lines if is_json_lines(path, encoding) else read_delimited
+    read_binary = binary_reader(path)
     last = None
-    for block in read(path):
+    for block in read_binary(path) if read_binary else read_text(path, encoding):
         yield block
         last = block if len(block) else last
     if last is not None and _is_totals(last.frame.row(-1)):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from schemas import Label, Prediction, Referral
+from schemas import InputError, Label, Prediction, Referral
 from triagewatch.files.columns import Columns
 from triagewatch.files.messages import holds_messages, predictions_in
 from triagewatch.files.tables import read_table
@@ -19,6 +19,7 @@ FOREIGN = [
     ("cp950", "病人主訴胸痛及呼吸困難已經三天 今天早上開始發燒"),
 ]
 WESTERN = ["résumé", "café", "Müller", "à", "38°C ±1 m²", "naïve", "“dizzy”", "Çelik", "50µg £5"]
+WESTERN += ["£20", "déjà vu", "5\xa0mg", "è più"]
 
 
 @pytest.fixture
@@ -35,7 +36,19 @@ def save(tmp_path):
 @pytest.mark.parametrize(("encoding", "note"), FOREIGN + [("cp1252", word) for word in WESTERN])
 def test_a_windows_code_page_keeps_its_letters(save, encoding, note, english_rows):
     content = f'id,text\n1,"{note}"\n' + "2,chest pain and short of breath\n" * english_rows
-    assert read_table(save(content, encoding)).texts(["text"])[0] == note
+    assert read_table(save(content, encoding)).texts(["text"])[0] == note.replace("\xa0", " ")
+
+
+@pytest.mark.parametrize("content", ["id,text\n1,Ménière\n", '{"text": "Ménière"}\n'])
+@pytest.mark.parametrize("saved_as", ["mac_roman", "utf-8", "utf-8-sig", "utf-16"])
+def test_a_named_encoding_is_used_unless_the_file_is_unicode(save, content, saved_as):
+    assert read_table(save(content, saved_as), "mac_roman").texts(["text"]) == ["Ménière"]
+
+
+@pytest.mark.parametrize(("named", "line"), [("utf-8", 3), ("ascii", 3), ("utf-16", 1)])
+def test_a_named_encoding_that_does_not_fit_is_refused(save, named, line):
+    with pytest.raises(InputError, match=f"line {line} is not {named} text.*--encoding"):
+        read_table(save("id,text\n1,rash\n2,Ménière\n", "cp1252"), named)
 
 
 def test_full_width_digits_are_a_number_but_a_power_is_not(save):
