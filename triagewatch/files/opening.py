@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
@@ -25,17 +25,16 @@ def name_of(path: Path) -> str:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
     """The file's content, unzipped and seekable."""
     try:
         with ExitStack() as stack:
             if path == STANDARD_STREAM or path.is_fifo():
-                file = _copy_of_pipe(path, sys.stdin)
-                file.seek(0)
+                (file := _copy_of_pipe(path, sys.stdin)).seek(0)
             else:
                 file = stack.enter_context(path.open("rb"))
-            if starts_with(file, GZIP_SIGNATURE):
-                file = cast(IO[bytes], stack.enter_context(gzip.open(file)))
+            if file.peek(2).startswith(GZIP_SIGNATURE):
+                file = cast(io.BufferedReader, stack.enter_context(gzip.open(file)))
             yield file
     except (gzip.BadGzipFile, zlib.error, EOFError):
         raise InputError(f"{name_of(path)}: the gzip data is damaged or cut short") from None
@@ -68,24 +67,17 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
             text.detach()  # or it would close the copy of a pipe
 
 
-def read_lines(path: Path, encoding: str | None = None) -> Generator[str, None, None]:
-    """Every line of a text file, blank ones too, without its ending."""
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    """The number and text of each line that is not blank."""
     with open_text(path, encoding) as text:
-        for line in text:
-            yield line.removesuffix("\n")
-
-
-def starts_with(file: IO[bytes], signatures: bytes | tuple[bytes, ...]) -> bool:
-    start = file.read(8)
-    file.seek(0)
-    return start.startswith(signatures)
+        yield from ((n, line.rstrip("\n")) for n, line in enumerate(text, 1) if line.strip())
 
 
 @cache
-def _copy_of_pipe(path: Path, stdin: TextIO) -> IO[bytes]:
+def _copy_of_pipe(path: Path, stdin: TextIO) -> io.BufferedReader:
     """A pipe can be read only once, so its bytes are kept in a file that has no name."""
     copy = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the process
     atexit.register(copy.close)
     with nullcontext(stdin.buffer) if path == STANDARD_STREAM else path.open("rb") as pipe:
         shutil.copyfileobj(pipe, copy)
-    return copy
+    return cast(io.BufferedReader, copy)

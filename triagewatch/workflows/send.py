@@ -93,10 +93,9 @@ def _messages_in(
 
 
 def _decoded_lines(path: Path, kind: type[Message], encoding: str | None) -> Iterator[Message]:
-    for number, line in enumerate(read_lines(path, encoding), start=1):
+    for number, line in read_lines(path, encoding):
         try:
-            if line.strip():
-                yield kind.decode(line)
+            yield kind.decode(line)
         except InputError as fault:
             raise InputError(f"{path}, line {number}: {fault}") from None
 

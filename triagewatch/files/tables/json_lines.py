@@ -1,7 +1,6 @@
 """Reads JSON lines as a table whose columns are the objects' fields."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -33,11 +32,11 @@ def is_json_lines(path: Path, encoding: str | None = None) -> bool:
 
 def first_fields(path: Path, encoding: str | None) -> set[str]:
     """The top-level fields on the first line, or none if it is no JSON object."""
-    with closing(read_lines(path, encoding)) as lines:
-        try:
-            return set(_decode_object(next(filter(str.strip, lines), "")))
-        except (msgspec.DecodeError, RecursionError):
-            return set()
+    _, line = next(read_lines(path, encoding), (0, ""))
+    try:
+        return set(_decode_object(line))
+    except (msgspec.DecodeError, RecursionError):
+        return set()
 
 
 def read_json_lines(path: Path, encoding: str | None) -> Iterator[Table]:
@@ -52,10 +51,9 @@ def read_json_lines(path: Path, encoding: str | None) -> Iterator[Table]:
 
 
 def _records(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, str | None]]]:
-    for number, line in enumerate(read_lines(path, encoding), 1):
+    for number, line in read_lines(path, encoding):
         try:
-            if line.strip():
-                yield number, _flat(line)
+            yield number, _flat(line)
         except (msgspec.DecodeError, RecursionError):
             raise InputError(
                 f"{name_of(path)}: line {number} is not one whole JSON object"

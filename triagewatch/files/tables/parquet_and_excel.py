@@ -9,7 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from schemas import InputError
-from triagewatch.files.opening import name_of, open_bytes, starts_with
+from triagewatch.files.opening import name_of, open_bytes
 from triagewatch.files.tables.header import OPENING_ROWS, Header, tidy_name
 from triagewatch.files.tables.table import Table
 
@@ -20,9 +20,10 @@ BLOCK_ROWS = 100_000
 
 def binary_reader(path: Path) -> Callable[[Path], Iterator[Table]] | None:
     with open_bytes(path) as file:
-        if starts_with(file, PARQUET_SIGNATURE):
-            return _read_parquet
-        return _read_excel if starts_with(file, EXCEL_SIGNATURES) else None
+        start = file.peek(8)
+    if start.startswith(PARQUET_SIGNATURE):
+        return _read_parquet
+    return _read_excel if start.startswith(EXCEL_SIGNATURES) else None
 
 
 def _read_parquet(path: Path) -> Iterator[Table]:

@@ -163,7 +163,7 @@ def test_a_path_that_is_not_a_file_is_refused(tmp_path, name, cause):
 def test_standard_input_can_be_read_more_than_once(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SAVED["gzip"])))
     assert not is_json_lines(Path("-"))
-    assert list(read_lines(Path("-"))) == CLEAN.splitlines()
+    assert list(read_lines(Path("-"))) == list(enumerate(CLEAN.splitlines(), 1))
     assert rows_of(read_table(Path("-"))) == ROWS
 
 
