@@ -176,7 +176,7 @@ def test_a_redis_user_barred_from_info_can_monitor_and_is_warned(site, own_redis
 
 
 def test_run_all_has_a_port_for_each_service_and_reads_a_partition_added_later(site):
-    port = free_port()
+    port = free_port(count=3)
     site.start("all", metrics_port=port)
     site.wait_for(lambda: all(get(port + place, "/ready")[0] == 200 for place in range(3)))
     site.wait_for(lambda: site.workers("inference"))
