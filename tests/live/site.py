@@ -7,13 +7,21 @@ import sys
 import time
 import uuid
 from collections import defaultdict
+from contextlib import closing, suppress
 from functools import cached_property
 
+import psutil
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import CoordinatorNotAvailableError, GroupIdNotFoundError
 
+from streams.kafka.admin import Cluster
+from streams.status import site_status
+from triagewatch.settings import Settings
+
 COMMAND = [sys.executable, "-m", "triagewatch"]
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 240  # only a failing test waits so long, or a long backlog on a busy machine
+# Training lowers its own priority, so other tests can leave it a tenth of a core.
+TRAINING_SECONDS = 600
 STOP_WITHIN_SECONDS = 10
 
 
@@ -30,7 +38,7 @@ class Site:
         }
         self.launcher = []  # goes before every command
         self._processes = []
-        self._consumers, self._received = {}, defaultdict(list)
+        self._consumers, self._received, self._decoded = {}, defaultdict(list), defaultdict(list)
 
     def close(self):
         for process in self._processes:
@@ -101,8 +109,9 @@ class Site:
             self._consumers.pop(topic).close()
 
     def create_topics(self):
-        (self.folder / "nothing.csv").write_text("referral_id,label\n")
-        self.command("send", "labels", "nothing.csv")
+        settings = self._settings
+        with closing(Cluster(settings.broker)) as cluster:
+            cluster.provide(settings.broker.topics, settings.join_retention)
 
     @property
     def log(self):
@@ -110,6 +119,12 @@ class Site:
 
     def status(self):
         return json.loads(self.command("status", "--json"))
+
+    def poll(self):
+        """What `status` gives, without the cost of starting Python. For use while waiting."""
+        settings = self._settings
+        status = site_status(settings.broker, settings.redis_connection, settings.home)
+        return status.model_dump(mode="json")
 
     def send(self, topic, messages, times=None):
         """With no keys, so that a referral's messages fall on any partition."""
@@ -122,7 +137,9 @@ class Site:
 
     def read(self, topic):
         """Every message on the topic so far."""
-        return [json.loads(record.value) for record in self.records(topic)]
+        decoded = self._decoded[topic]
+        decoded += [json.loads(record.value) for record in self.records(topic)[len(decoded) :]]
+        return list(decoded)
 
     def records(self, topic):
         name = f"{self.prefix}.{topic}"
@@ -137,18 +154,31 @@ class Site:
                 self._received[topic] += records
         return self._received[topic]
 
-    def wait_for(self, condition, pause=0.3):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def wait_for(self, condition, pause=0.3, patience=PATIENCE_SECONDS):
+        deadline = time.monotonic() + patience
         while not (result := condition()):
             assert time.monotonic() < deadline, f"gave up waiting; the services said:\n{self.log}"
             time.sleep(pause)
         return result
+
+    def wait_for_training(self, condition, pause=0.3):
+        """Wait for something that the training process brings about."""
+
+        def hurried():
+            self._restore_priorities()
+            return condition()
+
+        return self.wait_for(hurried, pause, TRAINING_SECONDS)
 
     def wait_for_message(self, topic, **fields):
         def first_match():
             return next((m for m in self.read(topic) if fields.items() <= m.items()), None)
 
         return self.wait_for(first_match)
+
+    def trained(self):
+        """The announcements of the models trained so far."""
+        return [step for step in self.read("models") if step["action"] == "trained"]
 
     def predictions(self, referral_ids):
         def all_there():
@@ -159,10 +189,26 @@ class Site:
 
     def settled_counts(self, judged):
         def settled():
-            status = self.status()
+            status = self.poll()
             return status["lag"] == 0 and status["counts"]["judged"] >= judged and status["counts"]
 
         return self.wait_for(settled)
+
+    def _restore_priorities(self):
+        """Or training gives way to every other test. Only root may, and others wait longer."""
+        usual = os.getpriority(os.PRIO_PROCESS, 0)
+        with suppress(psutil.Error, PermissionError, ProcessLookupError):
+            for service in (each for each in self._processes if each.poll() is None):
+                for child in psutil.Process(service.pid).children(recursive=True):
+                    # On Linux, each thread has a priority of its own.
+                    for id_ in [t.id for t in child.threads()] if psutil.LINUX else [child.pid]:
+                        os.setpriority(os.PRIO_PROCESS, id_, usual)
+
+    @property
+    def _settings(self):
+        """As the site's commands read them."""
+        given = {n: self.environment.get(f"TRIAGEWATCH_{n.upper()}") for n in Settings.model_fields}
+        return Settings(**{name: value for name, value in given.items() if value})
 
     @property
     def _client_options(self):

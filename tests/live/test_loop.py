@@ -40,10 +40,9 @@ def test_a_policy_change_leads_to_an_alarm_a_new_model_and_better_predictions(si
     assert incident["referral_id"] == ids[incident["position"] - 1]
 
     def fine_tuned():
-        steps = [step for step in site.read("models") if step["action"] == "trained"]
-        return next((step for step in steps if step["origin"]["step"] == "fine-tune"), None)
+        return next((s for s in site.trained() if s["origin"]["step"] == "fine-tune"), None)
 
-    candidate = site.wait_for(fine_tuned)
+    candidate = site.wait_for_training(fine_tuned)
     assert candidate["incident_id"] == incident["incident_id"]
     status = site.status()
     assert status["model_version"] == first_version

@@ -68,7 +68,7 @@ def test_a_job_that_is_killed_resumes_and_its_candidate_builds_a_record(site, mo
     assert site.status()["state"] == "training"
 
     site.start("retrain")
-    version = site.wait_for_message("models", action="trained")["model_version"]
+    version = site.wait_for_training(site.trained)[0]["model_version"]
     assert site.status()["state"] == "awaiting approval"
     send_cases(site, referrals[600:])
 
@@ -77,7 +77,7 @@ def test_a_job_that_is_killed_resumes_and_its_candidate_builds_a_record(site, mo
             "cases", 0
         )
 
-    site.wait_for(lambda: 10 <= cases_on_record() <= 40)
+    site.wait_for_training(lambda: 10 <= cases_on_record() <= 40, pause=2)
     assert "Its record since" in site.command("models", "show", version)
 
 
@@ -89,9 +89,7 @@ def test_an_erased_case_survives_neither_a_redelivery_nor_a_rebuild(site):
         site.send("referrals", [{"referral_id": referral_id, "text": f"{referral_id} has a cough"}])
         site.send("predictions", [{"referral_id": referral_id, **answer}])
         site.wait_for(
-            lambda: (
-                site.status()["lag_by_service"] == {"inference": None, "monitor": 0, "retrain": 0}
-            )
+            lambda: site.poll()["lag_by_service"] == {"inference": None, "monitor": 0, "retrain": 0}
         )
 
     def traces():
@@ -109,6 +107,6 @@ def test_an_erased_case_survives_neither_a_redelivery_nor_a_rebuild(site):
 
     send("zebra")
     database.delete(*database.keys(f"{site.prefix}:*"))
-    site.wait_for(lambda: site.status()["counts"]["erased"])
+    site.wait_for(lambda: site.poll()["counts"]["erased"])
     send("another")
     assert traces() == (False, False)

@@ -31,7 +31,7 @@ def assert_exact(site):
 def test_counts_are_exact_after_a_kill_and_after_redis_is_emptied(site):
     monitor = site.start("monitor")
     send_outcomes(site, range(WRONG_FROM))
-    site.wait_for(lambda: site.status()["counts"]["labels"])
+    site.wait_for(lambda: site.poll()["counts"]["labels"])
     send_outcomes(site, range(WRONG_FROM, OUTCOMES))
     monitor.kill()
     site.start("monitor")

@@ -66,6 +66,7 @@ class Traffic:
         assert all(len(own) == 1 for own in ids.values()), ids
 
     def assert_each_is_archived_once(self, archive=None):
+        self._site.wait_for(lambda: self._site.poll()["lag_by_service"]["retrain"] == 0)
         with closing(sqlite3.connect(archive or self._site.folder / "home/cases.sqlite")) as db:
             referrals = Counter(id_ for (id_,) in db.execute("SELECT referral_id FROM revisions"))
             labels = Counter(db.execute("SELECT referral_id, label FROM labels"))

@@ -61,7 +61,7 @@ def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, mod
         wait_to_see(site, page, "Yes. No drift is seen")
         send_cases(site, referrals[220:], revised_policy)
         site.send("labels", [b"zebra"])
-        site.wait_for(lambda: sum(step["action"] == "trained" for step in site.read("models")) > 1)
+        site.wait_for_training(lambda: len(site.trained()) > 1)
         wait_to_see(site, page, "1 message could not be used")
         expect(page.get_by_role("status")).to_contain_text("No. The model does not fit")
 

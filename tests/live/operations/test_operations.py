@@ -113,7 +113,7 @@ def test_dead_letters_are_resubmitted_once_and_only_when_they_can_be_read(site):
     producer.commit_transaction()
     producer.close()
     site.wait_for(lambda: site.read("dead-letters"))
-    site.wait_for(lambda: site.status()["lag"] == 0)  # though a marker ends the partition
+    site.wait_for(lambda: site.poll()["lag"] == 0)  # though a marker ends the partition
     # As an older release would have left them.
     letters = [DeadLetter(topic=topic, partition=0, offset=at, reason="new") for at in (0, 0, 999)]
     site.send("dead-letters", [letter.encode() for letter in letters])

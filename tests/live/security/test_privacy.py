@@ -64,7 +64,7 @@ def test_patient_text_reaches_only_the_archive_whatever_goes_wrong(
         site.send("labels", [*BAD_LABELS, {"referral_id": "early", "label": MARKER}])
         site.send("referrals", [*BAD_REFERRALS, marked("late", "cough")])
         site.predictions(["late"])
-        site.wait_for(lambda: site.status()["counts"]["labels"])
+        site.wait_for(lambda: site.poll()["counts"]["labels"])
         seen["Redis, with a label waiting"] = in_redis(database)
         site.send("labels", [{"referral_id": "late", "label": MARKER}])
         site.send("referrals", [marked("early", "cough")])
@@ -89,7 +89,7 @@ def test_patient_text_reaches_only_the_archive_whatever_goes_wrong(
         site.wait_for(lambda: "waiting for Redis" in site.log)
         own_redis.start()
         site.wait_for_message("drift", level="drift")
-        site.wait_for_message("models", action="trained")
+        site.wait_for_training(site.trained)
         assert len(site.read("dead-letters")) >= len(BAD_REFERRALS) + len(BAD_LABELS)
         seen |= {f"the metrics of {role}": metrics_at(port) for role, port in ports.items()}
         seen["Redis"] = in_redis(database)
