@@ -1,5 +1,7 @@
 """One small trained model that all tests share. They must not change its folder."""
 
+from functools import partial
+
 import pytest
 
 from classifier.cases import Case, Note
@@ -16,12 +18,14 @@ def synthetic_cases(count, seed, policy=usual_policy):
     ]
 
 
-@pytest.fixture(scope="session")
-def model_folder(tmp_path_factory):
-    """Three layers of MiniLM, trained on the text of 1,200 referrals under the usual policy."""
+def train_small(folder, count, seed, **choices):
     from classifier.training.train import train
 
-    folder = tmp_path_factory.mktemp("shared") / "model"
-    config = TrainingConfig(ENCODER, depth=3, urgency=tuple(URGENCY), threads=1)
-    train(synthetic_cases(1200, seed=1000), folder, config)
-    return folder
+    train(synthetic_cases(count, seed), folder, TrainingConfig(ENCODER, threads=1, **choices))
+
+
+@pytest.fixture(scope="session")
+def model_folder(once):
+    """Three layers of MiniLM, trained on the text of 1,200 referrals under the usual policy."""
+    make = partial(train_small, count=1200, seed=1000, depth=3, urgency=tuple(URGENCY))
+    return once("model", make)

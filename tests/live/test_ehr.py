@@ -12,7 +12,6 @@ import pytest
 
 from streams.intake.mllp import END, MAX_MESSAGE_BYTES, START
 from streams.kafka.topics import ROLES
-from tests.conftest import running
 from tests.live.site import COMMAND, Site
 from tests.schemas.ehr.test_fhir import OTHERS, REQUEST, TASK, bundle
 from tests.schemas.ehr.test_hl7v2 import ACUITY, PATIENT, message
@@ -80,7 +79,7 @@ def listener(tmp_path_factory, kafka_address, redis_url):
         yield site, port, process
 
 
-def test_an_independent_sender_is_answered_and_only_clinical_fields_reach_kafka(listener):
+def test_an_independent_sender_is_answered_and_only_clinical_fields_reach_kafka(listener, running):
     site, port, _ = listener
     sent = [referral(1, LABEL), referral(""), referral(3, kind="ORM^O01^ORM_O01"), "zebra"]
     with running(Hapi()) as hapi:

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classifier.training.config import TrainingConfig
 from schemas import DriftEvent, Prediction
 from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
@@ -17,7 +16,7 @@ from streams.registry.registry import Registry
 from streams.retraining.job import JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
-from tests.models import ENCODER, synthetic_cases
+from tests.models import train_small
 from tests.streams.monitoring.rig import AN_HOUR, HOUR, START, TOPICS, Rig
 
 SECRET = "zebra"
@@ -152,11 +151,8 @@ def registry(model_folder, tmp_path_factory):
 @pytest.fixture(scope="module", params=["text", "features"])
 def triage(request, registry, tmp_path_factory):
     if request.param == "features":
-        from classifier.training.train import train
-
         folder = tmp_path_factory.mktemp("features") / "model"
-        config = TrainingConfig(ENCODER, depth=1, features=("age", "sex"), threads=1)
-        train(synthetic_cases(60, seed=5), folder, config)
+        train_small(folder, count=60, seed=5, depth=1, features=("age", "sex"))
         registry = registry_with(folder, tmp_path_factory)
     return Predictor(registry, InferenceRules(subgroups=("age", "sex"), threads=1))
 

@@ -10,7 +10,6 @@ import pytest
 import redis
 
 from streams.kafka.topics import ROLES
-from tests.conftest import running
 from tests.live.site import Site
 from tests.live.traffic import Traffic
 from tests.servers import KafkaServer, RedisServer
@@ -41,7 +40,7 @@ class Outage(NamedTuple):
 
 
 @pytest.fixture(scope="module")
-def outage(tmp_path_factory, model_folder):
+def outage(running, tmp_path_factory, model_folder):
     """Services that started before their servers, and then lost them in the middle of work.
 
     Its two tests stand apart so that those between them, on other servers, use the minute.

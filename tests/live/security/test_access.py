@@ -17,7 +17,6 @@ from pydantic import SecretStr
 from schemas import InputError
 from streams.kafka.security import KafkaSecurity
 from streams.kafka.topics import Topics
-from tests.conftest import running
 from tests.live.site import COMMAND, Site
 from tests.servers.brokers.secured_kafka import Right, SecuredKafka
 from tests.servers.brokers.secured_redis import SecuredRedis
@@ -93,7 +92,7 @@ def certificates(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def kafka(tmp_path_factory, certificates):
+def kafka(running, tmp_path_factory, certificates):
     with running(
         SecuredKafka(tmp_path_factory.mktemp("kafka"), certificates, KAFKA_PASSWORD)
     ) as it:
@@ -101,7 +100,7 @@ def kafka(tmp_path_factory, certificates):
 
 
 @pytest.fixture(scope="module")
-def redis(tmp_path_factory, certificates):
+def redis(running, tmp_path_factory, certificates):
     with running(
         SecuredRedis(tmp_path_factory.mktemp("redis"), certificates, REDIS_PASSWORD)
     ) as it:
@@ -219,16 +218,16 @@ def test_the_whole_loop_runs_on_secured_servers_and_connects_nowhere_else(
     labels = [{"referral_id": r.referral_id, "label": usual_policy(r)} for r in referrals]
     send(site, "labels", labels)
     assert site.settled_counts(judged=len(labels))["judged"] == len(labels)
+    assert site.status()["counts"]["judged"] == len(labels)
     site.command("models", "retrain", "--by", "the data scientist")
 
     said = site.command("doctor")
 
     def fine_tuned():  # the step that loads transformers, which knows a way to a model hub
         witness.look_at(services)
-        origins = [step["origin"] for step in site.read("models") if step["action"] == "trained"]
-        return any(origin["step"] == "fine-tune" for origin in origins)
+        return any(step["origin"]["step"] == "fine-tune" for step in site.trained())
 
-    site.wait_for(fine_tuned)
+    site.wait_for_training(fine_tuned)
     services.terminate()
     assert services.wait(timeout=30) == 0
 
