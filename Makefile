@@ -7,6 +7,9 @@ PIP_INDEX = $${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-ur
 INSTALL = index="$${UV_DEFAULT_INDEX:-$${UV_INDEX_URL:-$(PIP_INDEX)}}"; \
 	$(BIN)/uv pip install --compile-bytecode --python $(BIN)/python $${index:+--default-index "$$index"}
 
+# Without bytecode, each of the hundreds of processes that the tests start compiles our code again.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
+
 .PHONY: install demo test lint bench services services-stop
 .NOTPARALLEL:
 
@@ -15,8 +18,10 @@ install: .venv/installed-model
 demo: .venv/installed-model
 	@$(BIN)/triagewatch demo
 
+# More workers than two cores, because a live test often waits. Fewer: make test WORKERS=2
+WORKERS ?= 4
 test: .venv/installed-model .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST) --numprocesses $(WORKERS)
 
 lint: .venv/installed-model .venv/installed-dev
 	$(BIN)/ruff check .

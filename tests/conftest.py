@@ -9,6 +9,7 @@ from tests.servers import KafkaServer, RedisServer, UnavailableError, programs
 pytest_plugins = [
     "tests.browser",
     "tests.models",
+    "tests.scheduling",
     "tests.sharing",
     "tests.triagewatch.cli",
 ]

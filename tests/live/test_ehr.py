@@ -23,6 +23,8 @@ NOTE = "zebra bite and chest pain"
 PRIVATE = re.compile("SURNAME|GIVEN|MRN77|STREET|STAT")
 LABEL = "OBX|1|ST|11283-9^Acuity^LN||soon||||||F"
 
+shares_the_listener = pytest.mark.xdist_group("listener")
+
 
 def referral(number, *segments, kind="REF^I12^REF_I12"):
     sent = message(f"RF1|P|S^STAT||||{number}", PATIENT, f"NTE|1||{NOTE}", *segments, kind=kind)
@@ -79,6 +81,7 @@ def listener(tmp_path_factory, kafka_address, redis_url):
         yield site, port, process
 
 
+@shares_the_listener
 def test_an_independent_sender_is_answered_and_only_clinical_fields_reach_kafka(listener, running):
     site, port, _ = listener
     sent = [referral(1, LABEL), referral(""), referral(3, kind="ORM^O01^ORM_O01"), "zebra"]
@@ -98,6 +101,7 @@ def test_an_independent_sender_is_answered_and_only_clinical_fields_reach_kafka(
     assert not PRIVATE.search(json.dumps([taken, label]))
 
 
+@shares_the_listener
 def test_messages_are_found_however_tcp_divides_them(listener):
     _, port, _ = listener
     with socket.create_connection((LOOPBACK, port), timeout=30) as connection:
@@ -111,6 +115,7 @@ def test_messages_are_found_however_tcp_divides_them(listener):
         assert answers(connection, 2) == [("AA", "C11", ""), ("AA", "C12", "")]
 
 
+@shares_the_listener
 def test_a_scanned_letter_is_left_behind_and_a_message_over_the_limit_is_refused(listener):
     site, port, _ = listener
 
@@ -123,10 +128,12 @@ def test_a_scanned_letter_is_left_behind_and_a_message_over_the_limit_is_refused
     assert (texts["App/North/20"], texts.get("App/North/21")) == (NOTE, None)
 
 
+@shares_the_listener
 def test_what_is_not_in_an_mllp_block_is_refused(listener):
     assert exchange(listener[1], referral(30).encode()) == [("AE", "", "100")]
 
 
+@shares_the_listener
 def test_it_listens_only_on_loopback_by_default(listener):
     _, port, process = listener
     sockets = psutil.Process(process.pid).net_connections()

@@ -1,6 +1,8 @@
 import random
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from triagewatch.demo.synthetic import generate_referrals, revised_policy, usual_policy
 
 FIRST_DAY = datetime(2025, 3, 3, tzinfo=UTC)
@@ -11,6 +13,7 @@ def accuracy(predictions, labels):
     return sum(p["predicted"] == x for p, x in zip(predictions, labels, strict=True)) / len(labels)
 
 
+@pytest.mark.early
 def test_a_policy_change_leads_to_an_alarm_a_new_model_and_better_predictions(site, model_folder):
     referrals = generate_referrals(BEFORE + DURING + AFTER, seed=11)
     ids, labelled = [referral.referral_id for referral in referrals], BEFORE + DURING

@@ -3,6 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 import redis
 
 from classifier.calibration.recalibration import recalibrate
@@ -55,6 +56,7 @@ def test_promotion_and_rollback_under_load_lose_nothing_and_mix_no_models(site, 
         assert abs(expected[prediction["model_version"]][row] - given).max() < 1e-4
 
 
+@pytest.mark.early
 def test_a_job_that_is_killed_resumes_and_its_candidate_builds_a_record(site, model_folder):
     referrals = generate_referrals(640, seed=31)
     site.command("models", "add", model_folder)

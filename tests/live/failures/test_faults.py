@@ -43,7 +43,8 @@ class Outage(NamedTuple):
 def outage(running, tmp_path_factory, model_folder):
     """Services that started before their servers, and then lost them in the middle of work.
 
-    Its two tests stand apart so that those between them, on other servers, use the minute.
+    Its two tests stand apart so that those between them, on other servers, use the minute. In a
+    parallel run they have a worker to themselves.
     """
     folder = tmp_path_factory.mktemp("outage")
     kafka, store = KafkaServer(folder / "kafka"), RedisServer(folder / "redis")
@@ -68,6 +69,8 @@ def has_waited(log, role, server):
     return f"{role} streams.runtime.retry: waiting for {server}" in log
 
 
+@pytest.mark.early
+@pytest.mark.xdist_group("outage")
 def test_services_that_start_before_kafka_and_redis_wait_for_them(outage):
     assert outage.answered > 0
     assert [service.poll() for service in outage.services] == [None] * len(ROLES)
@@ -134,6 +137,8 @@ def test_redis_set_back_to_a_snapshot_catches_up_and_repeats_the_same_alarm(site
     traffic.assert_the_drift_has_one_id()
 
 
+@pytest.mark.early
+@pytest.mark.xdist_group("outage")
 def test_the_services_wait_out_a_minute_without_kafka_and_redis(outage):
     site, traffic = outage.site, outage.traffic
     time.sleep(max(0, outage.began_at + OUTAGE_SECONDS - time.monotonic()))

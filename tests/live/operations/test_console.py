@@ -2,6 +2,7 @@ import json
 import subprocess
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser import assert_fits_a_phone
@@ -47,6 +48,7 @@ def wait_to_see(site, page, text):
     site.wait_for(lambda: page.reload() and text in page.inner_text("main"))
 
 
+@pytest.mark.early
 def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, model_folder, page):
     referrals = generate_referrals(520, seed=11)
     with console(site) as link:

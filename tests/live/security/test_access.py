@@ -25,6 +25,8 @@ from tests.servers.ports import LOOPBACK
 from triagewatch.demo.synthetic import generate_referrals, usual_policy
 from triagewatch.settings import Settings
 
+pytestmark = pytest.mark.xdist_group("secured servers")
+
 # The punctuation would break a URL, or SCRAM's own messages, if it were put there unescaped.
 KAFKA_PASSWORD = "okapi,kafka=@:/#%41"
 REDIS_PASSWORD = "okapi,redis=@:/#%41"
@@ -201,6 +203,7 @@ class Witness:
                         self.sockets.add("{}:{}".format(*(each.raddr or each.laddr)))
 
 
+@pytest.mark.early
 def test_the_whole_loop_runs_on_secured_servers_and_connects_nowhere_else(
     site, kafka, redis, model_folder
 ):

@@ -2,6 +2,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.request import urlopen
 
+import pytest
 import redis
 
 from schemas.limits import MAX_TEXT_LENGTH
@@ -50,6 +51,7 @@ def has_marker(held):
     return MARKER.encode() in (held if isinstance(held, bytes) else str(held).encode()).lower()
 
 
+@pytest.mark.early
 def test_patient_text_reaches_only_the_archive_whatever_goes_wrong(
     tmp_path, kafka_address, own_redis, model_folder
 ):

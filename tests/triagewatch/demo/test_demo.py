@@ -3,10 +3,13 @@ import sys
 from pathlib import Path
 
 import polars as pl
+import pytest
 from playwright.sync_api import expect
 
 from tests.servers.ports import free_port
 from triagewatch.demo.demo import BEFORE_CHANGE
+
+pytestmark = [pytest.mark.early, pytest.mark.training]
 
 
 def test_the_demo_falls_and_recovers(triagewatch):
