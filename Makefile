@@ -10,7 +10,7 @@ INSTALL = index="$${UV_DEFAULT_INDEX:-$${UV_INDEX_URL:-$(PIP_INDEX)}}"; \
 # Without bytecode, each of the hundreds of processes that the tests start compiles our code again.
 PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
-.PHONY: install demo test lint bench services services-stop
+.PHONY: install demo test test-quick lint bench services services-stop
 .NOTPARALLEL:
 
 install: .venv/installed-model
@@ -22,6 +22,9 @@ demo: .venv/installed-model
 WORKERS ?= 4
 test: .venv/installed-model .venv/installed-dev
 	$(PYTEST) --numprocesses $(WORKERS)
+
+test-quick: .venv/installed-model .venv/installed-dev
+	$(PYTEST) --numprocesses 2 -m "not (server or browser or training)"
 
 lint: .venv/installed-model .venv/installed-dev
 	$(BIN)/ruff check .
