@@ -12,6 +12,8 @@ from classifier.serving.classifier import Classifier
 from tests.models import synthetic_cases
 from triagewatch.demo.synthetic import generate_referrals, revised_policy
 
+BACKLOG = 200
+
 
 def send_cases(site, referrals):
     site.send("referrals", [{"referral_id": r.referral_id, "text": r.text} for r in referrals])
@@ -31,8 +33,13 @@ def test_promotion_and_rollback_under_load_lose_nothing_and_mix_no_models(site, 
 
     def switch():
         for command in (("approve", second), ("rollback",)):
+            loads = site.log.count("serving model")
             site.command("models", *command)
+            site.wait_for(lambda loads=loads: site.log.count("serving model") > loads)
             time.sleep(1)
+
+    def backlog_is_short():  # on a slow machine it would grow for as long as the switching takes
+        return len(texts) - len(site.read("predictions")) < BACKLOG
 
     texts = []
     with ThreadPoolExecutor() as pool:
@@ -45,6 +52,7 @@ def test_promotion_and_rollback_under_load_lose_nothing_and_mix_no_models(site, 
             )
             texts += batch
             time.sleep(0.05)
+            site.wait_for(backlog_is_short, pause=0.05)
         switching.result()
 
     predictions = site.predictions(list(map(str, range(len(texts)))))

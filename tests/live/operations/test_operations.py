@@ -90,12 +90,12 @@ def test_a_service_is_not_ready_while_it_waits_for_redis(site, own_redis):
 
 
 def test_health_fails_once_no_work_has_finished_for_a_while(monkeypatch, tmp_path):
-    monkeypatch.setattr(heartbeat, "STALE_AFTER_SECONDS", 0.3)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     pulse = heartbeat.Heartbeat("test", "monitor")
     assert (pulse.why_unhealthy, pulse.why_unready) == (None, "starting")
     pulse.beat()
     assert (pulse.why_unready, pulse.is_fresh_on_this_machine) == (None, True)
+    monkeypatch.setattr(heartbeat, "STALE_AFTER_SECONDS", 0.3)
     time.sleep(0.4)
     assert (pulse.why_unhealthy, pulse.why_unready) == ("stalled", "stalled")
     assert not pulse.is_fresh_on_this_machine
