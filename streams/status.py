@@ -1,9 +1,10 @@
 """How the live system stands, read from the registry, Redis and Kafka."""
 
+import time
+from collections.abc import Iterable
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 from pydantic import BaseModel
@@ -13,13 +14,13 @@ from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
 from streams.kafka.lag import lag_of
 from streams.kafka.topics import ROLES
+from streams.monitoring.answer import AnswerName, Services, answer_for
 from streams.monitoring.state.redis_connection import RedisConnection
-from streams.monitoring.state.summary import StateSummary, Version
+from streams.monitoring.state.state import State
 from streams.registry.audit_log import AuditLog, read_audit_log
 from streams.retraining.job import Job, JobFile
 
-# A monitor that has judged nothing has seen nothing wrong, which is not the same as healthy.
-Verdict = Literal["drift", "warning", "nothing judged yet", "no drift seen"]
+VERDICTS = {"yes": "no drift seen", "with_care": "warning", "no": "drift"}
 
 
 class Waiting(BaseModel):
@@ -31,7 +32,9 @@ class Waiting(BaseModel):
 
 
 class SiteStatus(BaseModel):
-    verdict: Verdict
+    answer: AnswerName
+    reasons: list[str]
+    verdict: str  # the answer, in the monitor's words
     model_version: str | None
     expected_accuracy: float | None  # by the latest model's own confidence
     state: str  # watching, waiting for labels, training, awaiting approval, failed or suspended
@@ -46,25 +49,22 @@ class SiteStatus(BaseModel):
 
 
 def site_status(broker: Broker, redis: RedisConnection, home: Path) -> SiteStatus:
-    state, audit_log = redis.read(StateSummary), read_audit_log(home)
-    lags = lags_of_services(broker, state)
-    held_up, job = state.held_up, JobFile(home).read().job
-    incidents, warnings = state.open_incidents, state.open_warnings
-    latest = state.versions.get(audit_log.live or state.latest_version or "", Version())
-    quiet: Verdict = "no drift seen" if latest.judged else "nothing judged yet"
-    # As after a restore. The monitor learns of it only from the model's next prediction.
-    if latest.retired and audit_log.live:
-        incidents += map(DriftEvent.decode, latest.incidents.values())
+    state, audit_log = redis.state(), read_audit_log(home)
+    services, held_up = read_services(broker, state), state.join.held_up
+    answer, job = answer_for(state, time.time(), audit_log, services), JobFile(home).read().job
+    latest = state.findings.of(audit_log.live or state.versions.latest)
     return SiteStatus(
-        verdict="drift" if incidents else "warning" if warnings else quiet,
-        expected_accuracy=latest.vitals.expected_accuracy,
+        answer=answer.name,
+        reasons=[reason.text for reason in answer.reasons + answer.doubts],
+        verdict=VERDICTS.get(answer.name, answer.name.replace("_", " ")),
+        expected_accuracy=latest.health.expected_accuracy,
         model_version=audit_log.live,
         state=_state_of(audit_log, job),
         candidates=audit_log.having("candidate"),
-        lag=sum(lag or 0 for lag in lags.values()),
-        lag_by_service=lags,
-        open_incidents=incidents,
-        warnings=warnings,
+        lag=sum(lag or 0 for lag in services.lags.values()),
+        lag_by_service=services.lags,
+        open_incidents=answer.incidents,
+        warnings=state.open_warnings,
         counts=msgspec.structs.asdict(state.counts),
         waiting_for=held_up
         and Waiting(
@@ -87,13 +87,14 @@ def _state_of(audit_log: AuditLog, job: Job | None) -> str:
     return "watching" if audit_log.live else "no model"
 
 
-def lags_of_services(broker: Broker, state: StateSummary) -> dict[str, int | None]:
-    """None for a service that has never run."""
+def read_services(broker: Broker, state: State, roles: Iterable[str] = ROLES) -> Services:
+    services = Services()
     with closing(Cluster(broker)) as cluster:
-        offsets = {
-            role: state.offsets if role == "monitor" else cluster.committed(role) for role in ROLES
-        }
-        return {
-            role: lag_of(role, own, cluster, broker) if own or cluster.has_members(role) else None
-            for role, own in offsets.items()
-        }
+        for role in roles:
+            offsets = state.offsets if role == "monitor" else cluster.committed(role)
+            if not (runs := cluster.has_members(role)):
+                services.stopped.append(role)
+            services.lags[role] = (
+                lag_of(role, offsets, cluster, broker) if offsets or runs else None
+            )
+    return services

@@ -30,7 +30,8 @@ from schemas.errors import InputError, explain
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
 from streams.inference.rules import InferenceRules
 from streams.kafka.security import KafkaSecurity, Mechanism
-from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
+from streams.monitoring.detector_list import DETECTORS
+from streams.monitoring.rules import MonitorRules
 from streams.retraining.rules import RetrainingRules
 
 if TYPE_CHECKING:
@@ -118,8 +119,8 @@ class Settings(BaseSettings, EhrMapping):
     @classmethod
     def _detectors_exist(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         names = tuple(name.lower().replace("-", "_") for name in names)
-        if not set(names) <= set(DETECTOR_NAMES):
-            raise ValueError(f"choose among {', '.join(DETECTOR_NAMES)}")
+        if not set(names) <= set(DETECTORS):
+            raise ValueError(f"choose among {', '.join(DETECTORS)}")
         return names
 
     @field_validator("kafka")

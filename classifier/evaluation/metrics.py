@@ -6,6 +6,7 @@ from typing import SupportsFloat
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from classifier.evaluation.under_triage import levels_under
 from schemas import Scale
 
 CALIBRATION_BINS = 10
@@ -78,9 +79,8 @@ def measure_choices(
     )
     under = over = None
     if scale.ranks:
-        ranks = np.array(scale.ranks)
-        under = _ratio((ranks[truth] < ranks[predicted]).sum(), cases)
-        over = _ratio((ranks[truth] > ranks[predicted]).sum(), cases)
+        levels = levels_under(scale, predicted, truth)
+        under, over = _ratio((levels > 0).sum(), cases), _ratio((levels < 0).sum(), cases)
     return Metrics(
         cases=cases,
         accuracy=_ratio(matrix.trace(), cases),

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from classifier.evaluation.under_triage import levels_under
 from schemas import InputError, Scale
 
 
@@ -32,7 +33,7 @@ class OperatingPoint:
         ranks = np.array(scale.ranks)
         # A case is under-triaged once `risk` exceeds the chance of its own level or a higher one.
         tipping = _at_least_as_urgent(rows, scale)[np.arange(len(labels)), ranks[labels]]
-        tipping[ranks[rows.argmax(axis=1)] <= ranks[labels]] = 1.0
+        tipping[levels_under(scale, rows.argmax(axis=1), labels) <= 0] = 1.0
         allowed = math.floor(limit * (len(labels) + 1)) - 1
         if allowed < 0:
             raise InputError(

@@ -14,7 +14,7 @@ from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record
-from streams.monitoring.state.summary import StateSummary
+from streams.monitoring.state.state import State
 
 # This consumer group's offsets mark how far the letters have been dealt with.
 ROLE = "dead-letters"
@@ -55,7 +55,7 @@ class DeadLetters:
                     letters[letter.key] = letter
         return sorted(letters.values(), key=lambda each: (each.topic, each.partition, each.offset))
 
-    def resubmit(self, monitor: StateSummary, mapping: EhrMapping) -> Resubmission:
+    def resubmit(self, monitor: State, mapping: EhrMapping) -> Resubmission:
         """Publish again each record that can now be read. The others stay on the list.
 
         A record keeps its time, so that it cannot outrank an amendment that came after it.
@@ -92,14 +92,14 @@ class DeadLetters:
             with closing(self._broker.consumer(ROLE)) as consumer:
                 consumer.commit(offsets)
 
-    def _check(self, record: Record, monitor: StateSummary, mapping: EhrMapping) -> None:
+    def _check(self, record: Record, monitor: State, mapping: EhrMapping) -> None:
         if record.topic == self._broker.topics.referrals:
             if reason := read_record(record.value, mapping).why_unusable:
                 raise InputError(reason)
             return
         message = self._broker.topics.kinds[record.topic].decode(record.value)
         if isinstance(message, Label) and message.label is not None:
-            scales = [Scale(each.classes) for each in monitor.versions.values() if each.classes]
+            scales = [Scale(v.classes) for v in monitor.versions.by_name.values() if v.classes]
             if scales and all(scale.index_of(message.label) is None for scale in scales):
                 raise InputError(scales[-1].why_a_label_is_unknown)
 

@@ -1,81 +1,75 @@
-"""Hands one live batch's predictions and outcomes to the checks of their model versions."""
+"""Hands predictions and outcomes to the checks of their model, live or from a file."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from schemas import DriftEvent
-from schemas.events import NO_MODEL
 from streams.monitoring.checks.warnings import Occasion
+from streams.monitoring.drift.event_ids import stable_id
 from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
-from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
+from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.drift.subgroups import blind_among
-from streams.monitoring.join.entry import Forecast
-from streams.monitoring.join.join import Outcome
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state.state import ModelFindings
 from streams.monitoring.state.store import Changes, Store
-from streams.monitoring.versions import Versions
+from streams.monitoring.versions import Handover
 
 
+@dataclass(frozen=True)
 class Judging:
-    def __init__(
-        self, store: Store, changes: Changes, versions: Versions, rules: MonitorRules, now: float
-    ) -> None:
-        self._store, self._changes, self._versions = store, changes, versions
-        self._state, self._rules, self._now = changes.state, rules, now
+    store: Store
+    changes: Changes
+    rules: MonitorRules
+    signals: bool = True
+    keeps_history: bool = True
 
-    def events(
-        self, forecasts: Sequence[Forecast], outcomes: Sequence[Outcome]
+    def note_predictions(
+        self, model: Model, rows: NDArray[np.float64], occasion_of: Callable[[int], Occasion]
     ) -> Iterator[DriftEvent]:
-        for name in dict.fromkeys(forecast.version for forecast in forecasts):
-            own = [forecast for forecast in forecasts if forecast.version == name]
-            yield from filter(self._versions.record, self._note(self._versions.model(name), own))
-        for name in dict.fromkeys(outcome.forecast.version for outcome in outcomes):
-            joined = [outcome for outcome in outcomes if outcome.forecast.version == name]
-            yield from filter(
-                self._versions.record, self._judge(self._versions.model(name), joined)
-            )
-        yield from self._check_supply()
+        return self._findings(model).health.note_predictions(rows, model.scale, occasion_of)
 
-    def _note(self, model: Model, forecasts: Sequence[Forecast]) -> Iterator[DriftEvent]:
-        version = self._state.versions[model.version]
-        rows = np.array([forecast.probabilities for forecast in forecasts])
-        occasion = Occasion(model.version, version.judged, self._now)
-        return version.vitals.note_predictions(rows, model.scale, lambda _: occasion)
-
-    def _judge(self, model: Model, joined: Sequence[Outcome]) -> Iterator[DriftEvent]:
-        version = self._state.versions[model.version]
-        groups = [outcome.forecast.groups for outcome in joined]
-        width = max(map(len, groups))
-        outcomes = Outcomes(
-            np.array([outcome.forecast.probabilities for outcome in joined]),
-            np.array([outcome.label for outcome in joined]),
-            np.array([outcome.received_at for outcome in joined]),
-            np.array([outcome.unjudged for outcome in joined]),
-            np.array([own + [EVERYONE] * (width - len(own)) for own in groups], np.int16),
-        )
-        chronicle = self._changes.chronicle(model.version, self._store)
-        watch = ModelMonitor(model, self._rules, self._store.watch(model.version), chronicle)
-        yield from watch.judge(outcomes, lambda row: Moment(joined[row].referral_id, self._now))
-        self._changes.watches[model.version] = watch.snapshot()
-        yield from version.vitals.note_outcomes(
+    def judge(
+        self, model: Model, outcomes: Outcomes, moment_of: Callable[[int], Moment]
+    ) -> Iterator[DriftEvent]:
+        name, findings, changes = model.version, self._findings(model), self.changes
+        history = changes.history(name, self.store) if self.keeps_history else None
+        memory = changes.memories.get(name) or self.store.memory(name)
+        monitor = ModelMonitor(model, self.rules, findings, memory, history)
+        yield from monitor.judge(outcomes, moment_of, self.signals)
+        changes.memories[name] = monitor.snapshot()
+        yield from findings.health.note_outcomes(
             outcomes,
             blind_among(outcomes, model.groups),
-            lambda row: Occasion(model.version, version.judged + row + 1, self._now),
+            lambda row: Occasion(name, findings.judged + row + 1, moment_of(row).judged_at),
         )
-        version.judged += len(outcomes)
-        self._state.counts.add(outcomes, model.scale.ranks)
+        findings.judged += len(outcomes)
+        findings.checked_to = float(outcomes.received_at[-1])
+        counts, levels = changes.state.findings.counts, outcomes.levels_under(model.scale)
+        counts.judged += len(outcomes)
+        counts.errors += int(outcomes.wrong.sum())
+        counts.under_triaged += int((levels > 0).sum())
+        counts.under_triaged_by_two_or_more += int((levels > 1).sum())
 
-    def _check_supply(self) -> Iterator[DriftEvent]:
-        state, latest = self._state, self._state.latest_version
-        position = state.versions[latest].judged if latest else 0
-        for result in chain(
-            state.supply.read_shares(state.counts),
-            state.supply.read_waits(
-                state.counts, state.patience, self._rules.label_wait, state.clock
-            ),
-        ):
-            yield from state.notices.update(
-                result, Occasion(latest or NO_MODEL, position, self._now)
-            )
+    def restate(self, handover: Handover) -> Iterator[DriftEvent]:
+        """Close the incidents of a model that is replaced, or reopen those of one that is back."""
+        name, successor, cause, at = handover
+        summary = f"Model {successor} has taken over from {name}."
+        closing = {"level": "resolved", "summary": summary, "taken_over_by": successor}
+        for opening in self.changes.state.findings.openings([name]):
+            update = {"event_id": stable_id(opening.incident_id, cause), "raised_at": at}
+            yield opening.model_copy(update=update | closing if successor else update)
+
+    def forget(self, referral_ids: Collection[str]) -> None:
+        """An open incident names the referral that tipped it, and a history names several."""
+        for name, findings in self.changes.state.findings.by_version.items():
+            for incident in findings.incidents.values():
+                if (event := DriftEvent.decode(incident.opening)).referral_id in referral_ids:
+                    incident.opening = event.model_copy(update={"referral_id": None}).encode()
+            if findings.judged:
+                self.changes.history(name, self.store).forget(referral_ids)
+
+    def _findings(self, model: Model) -> ModelFindings:
+        return self.changes.state.findings.by_version.setdefault(model.version, ModelFindings())

@@ -4,16 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from streams.monitoring.answer import Answer, AnswerName
+from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.history.model_history import RECENT_OUTCOMES
 from streams.monitoring.join.label_wait import DELAY_BANDS
-from streams.monitoring.rules import DETECTOR_NAMES
 from streams.monitoring.state.store import Store
 
 _SHARES = {
@@ -22,6 +23,13 @@ _SHARES = {
     "under_triage": ("under", "The share that clinicians marked more urgent than predicted."),
     "expected_under_triage": ("expected_under", "What the model forecast for that."),
 }
+
+
+def answer_metrics(answer: Answer) -> Iterator[Metric]:
+    names = {(name,): name == answer.name for name in get_args(AnswerName)}
+    yield _gauge("answer", "1 for the answer to: is the model safe to rely on?", ["answer"], names)
+    causes = {(answer.name, reason.cause): 1 for reason in answer.reasons + answer.doubts}
+    yield _gauge("answer_reasons", "Why that is the answer.", ["answer", "cause"], causes)
 
 
 def monitor_metrics(store: Store) -> Iterator[Metric]:
@@ -39,14 +47,14 @@ def monitor_metrics(store: Store) -> Iterator[Metric]:
     yield HistogramMetricFamily(
         "triagewatch_label_delay_seconds",
         "From a prediction to its label.",
-        list(zip(bounds, accumulate(state.patience.labels_by_band), strict=True)),
-        state.patience.total_delay,
+        list(zip(bounds, accumulate(state.join.delays.labels_by_band), strict=True)),
+        state.join.delays.total_delay,
     )
 
     timelines = {
-        name: store.chronicle(name).timeline.latest(RECENT_OUTCOMES)
-        for name, version in state.serving.items()
-        if version.judged
+        name: store.history(name).timeline.latest(RECENT_OUTCOMES)
+        for name in state.serving
+        if state.findings.of(name).judged
     }
     sizes = {(name,): timeline.outcomes for name, timeline in timelines.items()}
     yield _gauge("recent_outcomes", "How many the shares are of.", ["model_version"], sizes)
@@ -56,7 +64,7 @@ def monitor_metrics(store: Store) -> Iterator[Metric]:
     evidence = {
         (name, detector): timeline.bins[-1][detector]
         for name, timeline in timelines.items()
-        for detector in DETECTOR_NAMES
+        for detector in DETECTORS
     }
     labels = ["model_version", "detector"]
     yield _gauge("detector_evidence", "From 0 to 1, where it signals drift.", labels, evidence)

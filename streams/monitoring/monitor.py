@@ -1,18 +1,23 @@
 """One batch of the monitor, from records to published events. It knows no Kafka or Redis."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+from more_itertools import map_reduce
+
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, ModelEvent, Prediction
+from schemas.events import NO_MODEL
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, Topics
-from streams.monitoring.join.join import Join
+from streams.monitoring.checks.warnings import Occasion
+from streams.monitoring.drift.model_monitor import Moment
+from streams.monitoring.join.join import Join, as_columns
 from streams.monitoring.judging import Judging
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state.state import State
+from streams.monitoring.state.state import Cursor, State
 from streams.monitoring.state.store import Changes, Store
-from streams.monitoring.state.summary import Cursor
-from streams.monitoring.versions import Versions
+from streams.monitoring.versions import Handover, Versions
 
 
 @dataclass(frozen=True)
@@ -75,18 +80,22 @@ class Monitor:
         state, topics = changes.state, self._topics
         if ends_seen.ends:  # which `erase` has none of: it is no sign that a monitor runs
             state.stepped_at = now
-        versions = Versions(state, self._rules)
+        records = _take_new(state, ranges, ends_seen, now)
+        versions = Versions(state.versions, self._rules)
         join = Join(self._store, changes, versions, self._rules, now)
+        judging = Judging(self._store, changes, self._rules)
         dead_letters: list[DeadLetter] = []
-        events: list[DriftEvent] = []
+        handovers: list[Handover] = []
 
         kinds, messages = topics.kinds, []
-        for record in _take_new(state, ranges, ends_seen, now):
+        for record in records:
             try:
                 messages.append((kinds[record.topic].decode(record.value), record))
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))
-        join.erase([*erase, *(m.referral_id for m, _ in messages if isinstance(m, Erasure))])
+        if erase := [*erase, *(m.referral_id for m, _ in messages if isinstance(m, Erasure))]:
+            join.erase(erase)
+            judging.forget(set(erase))
         ids = [m.referral_id for m, _ in messages if isinstance(m, Prediction | Label)]
         erased = join.erased_among(ids)
         join.load(referral_id for referral_id in ids if referral_id not in erased)
@@ -96,24 +105,43 @@ class Monitor:
             try:
                 if isinstance(message, Prediction):
                     join.add_prediction(message, record)
-                    events += versions.notice_return(message)
+                    handovers += versions.notice_return(message)
                 elif isinstance(message, Label):
                     join.add_label(message, record)
                 elif isinstance(message, ModelEvent):
-                    events += versions.follow(message, now)
+                    handovers += versions.follow(message, now)
             except InputError as fault:
                 dead_letters.append(record.dead_letter(fault))
         dead_letters += join.unknown_labels(topics.labels)
-        judging = Judging(self._store, changes, versions, self._rules, now)
-        events += judging.events(join.new_forecasts, join.advance())
+        events = [event for handover in handovers for event in judging.restate(handover)]
+        found = _judge(join, versions, judging, now)
+        events += [event for event in found if not versions.is_retired(event.model_version)]
+        events += self._check_labels(state, now)
 
-        state.counts.dead_letters += len(dead_letters)
+        state.dead_letters += len(dead_letters)
         state.outbox += [Outgoing.to(topics.dead_letters, letter) for letter in dead_letters]
         state.outbox += [
             Outgoing.to(topics.drift if event.scope == "incident" else topics.drift_signals, event)
             for event in events
         ]
         return join.has_more
+
+    def _check_labels(self, state: State, now: float) -> Iterator[DriftEvent]:
+        health, latest, counts = state.label_health, state.versions.latest, state.join.counts
+        occasion = Occasion(latest or NO_MODEL, state.findings.of(latest).judged, now)
+        waits = health.read_waits(counts, state.join.delays, self._rules.label_wait, state.clock)
+        for result in (*health.read_shares(counts), *waits):
+            yield from health.warnings.update(result, occasion)
+
+
+def _judge(join: Join, versions: Versions, judging: Judging, now: float) -> Iterator[DriftEvent]:
+    for name, forecasts in map_reduce(join.new_forecasts, lambda each: each.version).items():
+        model, rows = versions.model(name), np.array([each.probabilities for each in forecasts])
+        occasion = Occasion(model.version, judging.changes.state.findings.of(name).judged, now)
+        yield from judging.note_predictions(model, rows, ([occasion] * len(rows)).__getitem__)
+    for name, own in map_reduce(join.advance(), lambda each: each.forecast.version).items():
+        moments = [Moment(each.referral_id, now) for each in own]
+        yield from judging.judge(versions.model(name), as_columns(own), moments.__getitem__)
 
 
 def _begin(state: State) -> Changes:

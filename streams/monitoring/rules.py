@@ -6,8 +6,6 @@ from datetime import timedelta
 
 from schemas import InputError, Scale
 
-DETECTOR_NAMES = ("betting", "cddm", "hddm_a", "rddm")
-
 
 @dataclass(frozen=True)
 class MonitorRules:

@@ -3,23 +3,26 @@
 import logging
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import replace
 
+from kafka.errors import AuthorizationError, KafkaError
 from prometheus_client import Metric
-from redis import ResponseError
+from redis import RedisError, ResponseError
 
-from streams.kafka.admin import Cluster
-from streams.kafka.lag import lag_of
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, ranges_of
-from streams.monitoring.metrics import monitor_metrics
+from streams.monitoring.answer import Services, answer_for
+from streams.monitoring.metrics import answer_metrics, monitor_metrics
 from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.redis_store import RedisStore
+from streams.monitoring.state.state import State
+from streams.registry.audit_log import AuditLog
 from streams.runtime import metrics
 from streams.runtime.agent import Batching, run_agent
 from streams.runtime.context import ServiceContext
+from streams.status import read_services
 
 # Faust has had its chance to deliver a partition's next record after this long.
 STRANDED_AFTER_SECONDS = 3.0
@@ -100,17 +103,27 @@ class MonitorService:
 
 
 def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules) -> None:
-    def lag() -> Iterable[Metric]:
-        with closing(Cluster(context.broker)) as cluster:
-            offsets = store.state().offsets
-            yield metrics.lag_metric(lag_of(context.role, offsets, cluster, context.broker))
+    roles = ["monitor"]
+    with suppress(AuthorizationError):  # this Kafka user need not be allowed to see inference
+        context.retry(read_services, context.broker, State(), ["inference"])
+        roles.append("inference")
+
+    def lag_and_answer() -> Iterable[Metric]:
+        state, services, faults = State(), Services(), []
+        try:
+            state = store.state()
+            services = read_services(context.broker, state, roles)
+            yield metrics.lag_metric(services.lags["monitor"] or 0)
+        except (KafkaError, RedisError) as error:
+            faults.append(type(error).__name__)
+        yield from answer_metrics(answer_for(state, time.time(), AuditLog(), services, faults))
 
     try:
         context.retry(store.refuse_eviction)
     except ResponseError:  # Redis classes INFO as dangerous, so many users are barred from it
         log.warning("Redis refuses INFO; make sure that its maxmemory-policy is noeviction")
     context.retry(store.state)
-    metrics.report_on_scrape(lag)
+    metrics.report_on_scrape(lag_and_answer)
     metrics.report_on_scrape(lambda: monitor_metrics(store))
     log.info("watching %s", ", ".join(context.inputs))
     run_agent(context, MonitorService(context, store, rules))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from classifier.cases import Case
 from classifier.evaluation.metrics import log_losses, measure
+from classifier.evaluation.under_triage import levels_under
 from classifier.serving.classifier import Classifier
 from schemas import Scale
 from schemas.events import GateEvidence, Scores
@@ -56,8 +57,8 @@ class Trial:
 
     @property
     def under_triaged(self) -> NDArray[np.float64]:
-        ranks = np.array(self.scale.ranks or [0] * len(self.scale.classes))
-        return np.asarray(ranks[self.labels] < ranks[self.probabilities.argmax(axis=1)], float)
+        levels = levels_under(self.scale, self.probabilities.argmax(axis=1), self.labels)
+        return np.asarray(levels > 0, float)
 
     @property
     def scores(self) -> Scores:

@@ -85,11 +85,9 @@ class Retrainer:
                     schedule.postpone(job, failure=why)
 
     def _label_wait(self) -> float:
-        if self._rules.label_wait is not None:
-            return self._rules.label_wait.total_seconds()
-        patience = LabelDelays()
-        patience.note_labels(*self._archive.latest_label_times())
-        return patience.learned_wait
+        delays = LabelDelays()
+        delays.note_labels(*self._archive.latest_label_times())
+        return delays.usual_wait(self._rules.label_wait)
 
     def _follow(self, event: DriftEvent) -> None:
         about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")

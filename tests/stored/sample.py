@@ -74,8 +74,8 @@ def go_on(store):
         "counts": {name: count for name, count in counts.items() if count},
         "events": [[e["event_id"], e["position"]] for e in rig.read(TOPICS.drift)],
         "open": sorted(event.incident_id for event in store.state().open_incidents),
-        "history": [store.chronicle(v).timeline.outcomes for v in ("v1", "v2")],
-        "surprises": [each.referral_id for each in store.chronicle("v1").dossiers[0].surprises],
+        "history": [store.history(v).timeline.outcomes for v in ("v1", "v2")],
+        "surprises": [each.referral_id for each in store.history("v1").incidents[0].surprises],
     }
 
 

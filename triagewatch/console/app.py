@@ -56,7 +56,7 @@ def console_app(site: Site, secret: str) -> Flask:
     @app.get("/incident-<incident_id>")
     def show_incident(incident_id: str) -> str:
         snapshot = site.snapshot()
-        found = {each.dossier.incident_id: each for each in snapshot.incidents}
+        found = {each.record.incident_id: each for each in snapshot.incidents}
         if incident_id not in found:
             abort(404, " ".join(snapshot.faults) or "The monitor has no record of that incident.")
         return page(snapshot, "incident", incident=found[incident_id])

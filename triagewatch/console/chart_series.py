@@ -34,7 +34,7 @@ class ChartSeries:
 
     @classmethod
     def of(cls, snapshot: Snapshot, latest: int | None = None) -> Self | None:
-        timelines = {name: chronicle.timeline for name, chronicle in snapshot.chronicles.items()}
+        timelines = {name: history.timeline for name, history in snapshot.histories.items()}
         total = sum(timeline.outcomes for timeline in timelines.values())
         if not total:
             return None

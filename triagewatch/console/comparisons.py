@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from classifier.evaluation.under_triage import levels_under
 from schemas import Scale
 from streams.monitoring.drift.subgroups import BLIND
 from streams.monitoring.history.tally import Sums
@@ -45,7 +46,7 @@ def matrices(scale: Scale, *confusions: Confusion) -> list[Matrix]:
 
 def _matrix(confusion: Confusion, scale: Scale, shown: Sequence[int]) -> Matrix:
     def cell(label: int, predicted: int, total: int) -> Cell:
-        under = scale.ranks and scale.ranks[label] < scale.ranks[predicted]
+        under = levels_under(scale, predicted, label) > 0
         kind = "agreed" if label == predicted else "under" if under else "other"
         count = confusion.get((label, predicted), 0)
         return Cell(count, count / max(total, 1), kind)
@@ -56,15 +57,15 @@ def _matrix(confusion: Confusion, scale: Scale, shown: Sequence[int]) -> Matrix:
 
 
 def under_triage(confusion: Confusion, scale: Scale) -> float | None:
-    if not (ranks := scale.ranks) or not confusion:
+    if not scale.ranks or not confusion:
         return None
-    under = sum(n for (label, predicted), n in confusion.items() if ranks[label] < ranks[predicted])
+    under = sum(n for (label, said), n in confusion.items() if levels_under(scale, said, label) > 0)
     return under / sum(confusion.values())
 
 
 def groups_affected(incident: IncidentView) -> list[GroupRow]:
     """Those with the most errors beyond what the model expected."""
-    before, after = incident.dossier.before.by_group, incident.dossier.after.by_group
+    before, after = incident.record.before.by_group, incident.record.after.by_group
     rows = [
         GroupRow(
             "prediction not shown" if name == BLIND else name, before.get(number), after[number]

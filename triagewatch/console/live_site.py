@@ -8,10 +8,9 @@ from kafka.errors import KafkaError
 from redis import RedisError
 
 from schemas import InputError
-from streams.kafka.admin import Cluster
 from streams.kafka.dead_letters import DeadLetters
 from streams.registry.registry import Registry
-from streams.status import lags_of_services
+from streams.status import read_services
 from triagewatch.console.snapshot import Pipeline, Snapshot
 from triagewatch.output.errors import explain_fault
 from triagewatch.settings import Settings
@@ -65,8 +64,6 @@ class LiveSite:
             time.sleep(KAFKA_EVERY_SECONDS)
 
     def _read_kafka(self) -> Pipeline:
-        lags = lags_of_services(self._broker, self._store.state())
-        with closing(Cluster(self._broker)) as cluster:
-            stopped = [role for role in lags if not cluster.has_members(role)]
+        services = read_services(self._broker, self._store.state())
         with closing(DeadLetters(self._broker)) as letters:
-            return Pipeline(lags, letters.waiting(LATEST_DEAD_LETTERS), stopped)
+            return Pipeline(**vars(services), dead_letters=letters.waiting(LATEST_DEAD_LETTERS))

@@ -4,13 +4,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from humanize import naturaldelta
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from streams.monitoring.answer import plural
+from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.join.label_wait import DELAY_BANDS
 from triagewatch.console import charts, comparisons, wording
 from triagewatch.console.chart_series import LATEST_OUTCOMES, ChartSeries
 from triagewatch.console.snapshot import Snapshot
-from triagewatch.console.verdict import tasks_in, verdict_on
+from triagewatch.console.tasks import tasks_in
 
 VIEWS = {
     "overview": "Now",
@@ -35,8 +38,8 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     name: getattr(wording, name)
-    for name in ("share", "chance", "count", "decimal", "plural", "duration", "day", "moment")
-}
+    for name in ("share", "chance", "count", "decimal", "day", "moment")
+} | {"plural": plural, "duration": naturaldelta}
 _TEMPLATES.globals |= {
     "charts": charts,
     "comparisons": comparisons,
@@ -44,6 +47,7 @@ _TEMPLATES.globals |= {
     "ChartSeries": ChartSeries,
     "CONTENT_POLICY": CONTENT_POLICY,
     "DELAY_BANDS": DELAY_BANDS,
+    "DETECTORS": DETECTORS,
     "LATEST_OUTCOMES": LATEST_OUTCOMES,
     "VIEWS": VIEWS,
 }
@@ -64,5 +68,4 @@ def render_report(snapshot: Snapshot) -> str:
 
 
 def _about(snapshot: Snapshot, link: Callable[[str], str]) -> dict[str, Any]:
-    verdict, tasks = verdict_on(snapshot), tasks_in(snapshot)
-    return {"snapshot": snapshot, "verdict": verdict, "tasks": tasks, "link": link}
+    return {"snapshot": snapshot, "tasks": tasks_in(snapshot), "link": link}

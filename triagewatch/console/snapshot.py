@@ -6,6 +6,7 @@ from functools import cached_property
 
 from schemas import DeadLetter, DriftEvent
 from schemas.events import GateEvidence
+from streams.monitoring.answer import Answer, Services, answer_for
 from streams.monitoring.history.model_history import RECENT_OUTCOMES, IncidentHistory, ModelHistory
 from streams.monitoring.history.timeline import Timeline
 from streams.monitoring.state.state import State
@@ -19,13 +20,8 @@ MODELS_SHOWN = 20  # live: the latest, and any other with an open incident
 
 
 @dataclass(frozen=True)
-class Pipeline:
-    """What Kafka says. Only a live site has one."""
-
-    lags: dict[str, int | None] = field(default_factory=dict)  # None if it has never run
+class Pipeline(Services):
     dead_letters: list[DeadLetter] = field(default_factory=list)
-    stopped: list[str] = field(default_factory=list)  # services with no worker in their group
-    fault: str | None = None
 
     @property
     def causes(self) -> Counter[tuple[str, str]]:
@@ -35,14 +31,15 @@ class Pipeline:
 @dataclass(frozen=True)
 class IncidentView:
     version: str
-    dossier: IncidentHistory
-    chronicle: ModelHistory
+    record: IncidentHistory
+    history: ModelHistory
     groups: list[str]  # the names of groups 1, 2 and so on
+    is_resolved: bool
     is_retired: bool
 
     @cached_property
     def events(self) -> list[DriftEvent]:
-        return self.dossier.events
+        return self.record.events
 
     @property
     def opening(self) -> DriftEvent:
@@ -50,7 +47,7 @@ class IncidentView:
 
     @property
     def is_open(self) -> bool:
-        return self.dossier.is_open and not self.is_retired
+        return not (self.is_resolved or self.is_retired)
 
 
 @dataclass
@@ -58,7 +55,7 @@ class Snapshot:
     at: float  # now; or in a file, its end
     source: str | None = None  # what it is of, unless that is the live site
     state: State = field(default_factory=State)
-    chronicles: dict[str, ModelHistory] = field(default_factory=dict)
+    histories: dict[str, ModelHistory] = field(default_factory=dict)
     audit_log: AuditLog = field(default_factory=AuditLog)
     records: dict[str, GateEvidence | None] = field(default_factory=dict)
     job: Job | None = None
@@ -67,10 +64,10 @@ class Snapshot:
 
     def read_monitor(self, store: Store) -> None:
         self.state = store.state()
-        judged = [name for name, version in self.state.versions.items() if version.judged]
-        troubled = [name for name, version in self.state.serving.items() if version.incidents]
+        judged = [name for name, found in self.state.findings.by_version.items() if found.judged]
+        troubled = [event.model_version for event in self.state.open_incidents]
         shown = {*(judged if self.source else judged[-MODELS_SHOWN:]), *troubled, self.version}
-        self.chronicles = {name: store.chronicle(name) for name in judged if name in shown}
+        self.histories = {name: store.history(name) for name in judged if name in shown}
 
     def read_registry(self, registry: Registry) -> None:
         self.audit_log, records = registry.audit_log(), CandidateScoreFiles(registry.home)
@@ -80,7 +77,11 @@ class Snapshot:
     @property
     def version(self) -> str | None:
         """Of the model in use: ours, or else the last that the monitor heard from."""
-        return self.audit_log.current or self.state.latest_version
+        return self.audit_log.current or self.state.versions.latest
+
+    @cached_property
+    def answer(self) -> Answer:
+        return answer_for(self.state, self.at, self.audit_log, self.pipeline, self.faults)
 
     @property
     def candidates(self) -> list[str]:
@@ -88,18 +89,21 @@ class Snapshot:
 
     @cached_property
     def recent(self) -> Timeline:
-        chronicle = self.chronicles.get(self.version or "", ModelHistory())
-        return chronicle.timeline.latest(RECENT_OUTCOMES)
+        history = self.histories.get(self.version or "", ModelHistory())
+        return history.timeline.latest(RECENT_OUTCOMES)
 
     @cached_property
     def incidents(self) -> list[IncidentView]:
         """The open ones, and then the newest."""
-        versions = self.state.versions
-        found = [
-            IncidentView(name, dossier, chronicle, versions[name].groups, versions[name].retired)
-            for name, chronicle in reversed(self.chronicles.items())
-            for dossier in reversed(chronicle.dossiers)
-        ]
+        found = []
+        for name, history in reversed(self.histories.items()):
+            version, still_open = (
+                self.state.versions.by_name[name],
+                self.state.findings.of(name).incidents,
+            )
+            for record in reversed(history.incidents):
+                ended = record.incident_id not in still_open, version.retired
+                found.append(IncidentView(name, record, history, version.groups, *ended))
         return sorted(found, key=lambda incident: not incident.is_open)
 
     @property

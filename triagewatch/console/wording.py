@@ -2,15 +2,15 @@
 
 from datetime import UTC, datetime
 
-import humanize
-
 from schemas import time_at
 
-DETECTORS = {
-    "betting": ("Betting", "Any kind of override that has become more common"),
-    "cddm": ("CDDM", "More errors than the model's confidence predicts"),
-    "hddm_a": ("HDDM-A", "A rise in errors, for any reason"),
-    "rddm": ("RDDM", "Errors above their lowest level so far"),
+# Each with its tone.
+HEADLINES = {
+    "yes": ("good", "Yes. No drift is seen"),
+    "with_care": ("caution", "With care. No drift is seen, but there is a warning"),
+    "cannot_tell": ("unknown", "Cannot tell"),
+    "no": ("bad", "No. The model does not fit clinicians' decisions"),
+    "suspended": ("caution", "The model is suspended"),
 }
 ACTIONS = {
     "rolled_back": "Rolled back to",
@@ -34,14 +34,6 @@ def count(value: float) -> str:
 
 def decimal(value: float) -> str:
     return f"{value:.2f}"
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def duration(seconds: float) -> str:
-    return humanize.naturaldelta(seconds)
 
 
 def day(time: datetime | float) -> str:

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from detectors.betting import EVERYONE
 from schemas import InputError, Scale
 from schemas.groups import group_of
 from schemas.limits import MAX_ID_LENGTH, MAX_MODEL_VERSIONS, MAX_SUBGROUPS
 from streams.monitoring.drift.model_monitor import Model
-from streams.monitoring.drift.outcomes import EVERYONE
 from streams.monitoring.drift.subgroups import BLIND, group_name, number_of
 from streams.monitoring.offline.log_monitor import UNLABELLED, Log, ModelLog
 from triagewatch.files.columns import UNVERSIONED, Columns, refuse_rows, row_number_ids

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streams.monitoring.checks.warnings import CheckResult
+from streams.monitoring.checks.warnings import CheckResult, Warnings
 from streams.monitoring.join.label_wait import COHORT, DAY, HOUR, LabelDelays
 from streams.monitoring.state.counts import Counts
 
@@ -46,6 +46,7 @@ SHARE_CHECKS = {
 
 
 class LabelHealth(msgspec.Struct):
+    warnings: Warnings = msgspec.field(default_factory=Warnings)
     # Each share's two counts at its last reading.
     marks: dict[str, tuple[int, int]] = {}
     # The counts at the last match, and the time by which enough predictions had followed it.
@@ -66,7 +67,7 @@ class LabelHealth(msgspec.Struct):
             self.marks[name] = now
 
     def read_waits(
-        self, counts: Counts, patience: LabelDelays, label_wait: timedelta | None, clock: float
+        self, counts: Counts, delays: LabelDelays, label_wait: timedelta | None, clock: float
     ) -> Iterator[CheckResult]:
         if counts.matched != self.matched:
             self.matched, self.predictions = counts.matched, counts.predictions
@@ -75,9 +76,9 @@ class LabelHealth(msgspec.Struct):
         unanswered = counts.predictions - self.predictions
         if unanswered >= STALL_REFERRALS:
             self.unanswered_since = self.unanswered_since or clock
-            limit = 2 * patience.learned_wait if counts.matched else FIRST_LABEL_WITHIN
-            if label_wait is not None:
-                limit = label_wait.total_seconds()
+            limit = delays.usual_wait(label_wait)
+            if label_wait is None:
+                limit = 2 * limit if counts.matched else FIRST_LABEL_WITHIN
             if (silence := clock - self.unanswered_since) > limit:
                 yield CheckResult(
                     "labels_stalled",
@@ -85,7 +86,7 @@ class LabelHealth(msgspec.Struct):
                     "referrals have, so a change would go unseen.",
                 )
         # In the warm-up the queue waits for missing labels, and no referral passes unlabelled.
-        predicted, settled = patience.overdue(clock) if label_wait is None else (0, 0)
+        predicted, settled = delays.overdue(clock) if label_wait is None else (0, 0)
         summary = None
         if predicted >= COHORT and settled < FEW_LABELS * predicted:
             summary = f"Only {settled / predicted:.0%} of the first referrals have a label so far."

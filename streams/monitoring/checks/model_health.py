@@ -24,7 +24,7 @@ AGREEMENT_DEVIATIONS = 4
 
 
 class ModelHealth(msgspec.Struct):
-    notices: Warnings = msgspec.field(default_factory=Warnings)
+    warnings: Warnings = msgspec.field(default_factory=Warnings)
     case_mix: bytes | None = None
     expected_accuracy: float | None = None
     # The open block of outcomes whose prediction the clinician could see.
@@ -41,12 +41,12 @@ class ModelHealth(msgspec.Struct):
         if self.case_mix:
             detector.restore(self.case_mix)
         for comparison in detector.update_many(rows):
-            if comparison.shifted != (detector.name in self.notices.open):
+            if comparison.shifted != (detector.name in self.warnings.open):
                 summary = _describe(comparison, scale) if comparison.shifted else None
                 result = CheckResult(
                     detector.name, summary, "virtual", comparison.now.expected_accuracy
                 )
-                yield from self.notices.update(result, occasion_of(comparison.row))
+                yield from self.warnings.update(result, occasion_of(comparison.row))
         self.case_mix, self.expected_accuracy = detector.snapshot(), detector.expected_accuracy
 
     def note_outcomes(
@@ -62,7 +62,7 @@ class ModelHealth(msgspec.Struct):
             self.expected_errors += float(doubts[block].sum())
             if self.seen == AGREEMENT_BLOCK:
                 if result := self._agreement():
-                    yield from self.notices.update(result, occasion_of(int(block[-1])))
+                    yield from self.warnings.update(result, occasion_of(int(block[-1])))
                 self.seen, self.errors, self.expected_errors = 0, 0, 0.0
 
     def _agreement(self) -> CheckResult | None:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classifier.calibration.correction import TRUST_AFTER_A_CHANGE, Correction
-from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
+from detectors.betting import EVERYONE
+from streams.monitoring.drift.outcomes import Outcomes
 
 # A correction is refitted after this many outcomes, each time without the latest, so that
 # a change that is under way is not learned as normal. After the last it stands still.

@@ -7,17 +7,17 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors import CDDM, HDDMA, RDDM, BettingDetector, Detector, Status
-from detectors.betting import Finding, Slack
+from detectors import BettingDetector, Detector, Status
+from detectors.betting import EVERYONE, Finding, Slack
 from detectors.detector import restore_all, snapshot_all
 from detectors.overrides import WRONG, chances_and_facts, override_table
 from detectors.status import Readings
 from schemas import Scale
 from schemas.events import DriftLevel
+from streams.monitoring.detector_list import new_detectors
 from streams.monitoring.drift.corrections import REFIT_AGES, Layer, forecast
-from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
+from streams.monitoring.drift.outcomes import Outcomes, StoredColumns
 from streams.monitoring.drift.resolution import EVIDENCE_NEEDED, ResolutionTest
-from streams.monitoring.history.timeline import EvidenceByDetector
 from streams.monitoring.rules import MonitorRules
 
 OUTCOMES_KEPT = REFIT_AGES[-1]
@@ -35,7 +35,7 @@ class Incident(msgspec.Struct):
     onset: int  # a position
     onset_received_at: float
     layer: Layer
-    reversion: ResolutionTest
+    resolution: ResolutionTest
     warnings: int = 0
 
 
@@ -54,11 +54,9 @@ class Development(NamedTuple):
 class IncidentMemory(msgspec.Struct):
     judged: int = 0
     baseline: Layer = msgspec.field(default_factory=lambda: Layer(since=1))
-    # At most a `miscalibrated` one, and then a `real` one.
-    incidents: list[Incident] = []
     has_recovered: bool = False
     detectors: dict[str, bytes] = {}
-    recent: list[tuple[tuple[int, ...], bytes]] = []
+    recent: StoredColumns = {}
 
 
 class Incidents:
@@ -71,13 +69,13 @@ class Incidents:
         blind: int,
         rules: MonitorRules,
         memory: IncidentMemory,
+        still_open: list[Incident],
     ) -> None:
         self._scale, self._calibration_cases, self._rules = scale, calibration_cases, rules
         self._table = override_table(len(scale.classes), scale.ranks)
         self._blind, self._memory = blind, memory
-        self.recent = Outcomes.none(len(scale.classes))
-        if memory.recent:
-            self.recent = Outcomes.restore(memory.recent)
+        self.open = still_open  # at most a `miscalibrated` one, and then a `real` one
+        self.recent = Outcomes.none(len(scale.classes)).restored(memory.recent)
         self._restart()
         restore_all(self._detectors, memory.detectors)
 
@@ -90,26 +88,25 @@ class Incidents:
     def judged(self) -> int:
         return self._memory.judged
 
-    def follow(self, outcomes: Outcomes, evidence: EvidenceByDetector) -> Iterator[Development]:
-        """Where `evidence` has an alarm detector's array, it is overwritten."""
+    def follow(self, outcomes: Outcomes) -> Iterator[Development]:
+        """Afterwards `evidence` has each alarm detector's, with groups and corrections."""
         first = self.judged
+        self.evidence = {each.name: np.empty(len(outcomes)) for each in self._detectors}
         while len(outcomes):
             refit_at = self._layers[-1].refit_at
             stride = outcomes[: min(MAX_STRIDE, refit_at - self.judged if refit_at else MAX_STRIDE)]
-            alarm = self._first_alarm(
-                stride, {n: e[self.judged - first :] for n, e in evidence.items()}
-            )
+            alarm = self._first_alarm(stride, self.judged - first)
             if alarm:
                 stride = stride[: alarm[1].row + 1]
-            reverted = self._first_reversion(stride)
-            if reverted is not None:
-                stride, alarm = stride[: reverted + 1], None
+            resolved = self._first_resolution(stride)
+            if resolved is not None:
+                stride, alarm = stride[: resolved + 1], None
             outcomes = outcomes[len(stride) :]
             self._memory.judged += len(stride)
             self.recent = (self.recent + stride)[-OUTCOMES_KEPT:]
             if alarm:
                 yield self._raise(*alarm)
-            elif reverted is not None:
+            elif resolved is not None:
                 yield from self._resolve()
             refit_at = self._layers[-1].refit_at
             if refit_at and refit_at <= self.judged:
@@ -117,13 +114,13 @@ class Incidents:
 
     @property
     def _layers(self) -> list[Layer]:
-        return [self._memory.baseline, *(incident.layer for incident in self._memory.incidents)]
+        return [self._memory.baseline, *(incident.layer for incident in self.open)]
 
     def _slack(self, depth: int) -> Slack:
         """For the forecast under that many incidents."""
         if not depth:
             return Slack.for_cases(self._calibration_cases + self._memory.baseline.cases)
-        incident = self._memory.incidents[depth - 1]
+        incident = self.open[depth - 1]
         return Slack.for_cases(incident.layer.cases / DOUBT_PER_WARNING**incident.warnings)
 
     def _betting(self) -> BettingDetector:
@@ -132,17 +129,14 @@ class Incidents:
         return detector
 
     def _restart(self) -> None:
-        every: list[Detector] = [self._betting(), CDDM(), HDDMA(), RDDM()]
+        every = new_detectors(self._betting())
         self._detectors = [each for each in every if each.name in self._rules.alarm_detectors]
 
-    def _first_alarm(
-        self, outcomes: Outcomes, evidence: EvidenceByDetector
-    ) -> tuple[str, Finding] | None:
+    def _first_alarm(self, outcomes: Outcomes, first_row: int) -> tuple[str, Finding] | None:
         alarms = []
         for detector in self._detectors:
             levels, finding = self._scan(detector, outcomes)
-            if detector.name in evidence:
-                evidence[detector.name][: len(outcomes)] = levels
+            self.evidence[detector.name][first_row : first_row + len(outcomes)] = levels
             if finding:
                 alarms.append((detector.name, finding))
         return min(alarms, key=lambda named: named[1].row, default=None)
@@ -150,7 +144,7 @@ class Incidents:
     def _scan(
         self, detector: Detector, outcomes: Outcomes
     ) -> tuple[NDArray[np.float64], Finding | None]:
-        incidents = self._memory.incidents
+        incidents = self.open
         if incidents and incidents[-1].layer.correction is None:
             return np.full(len(outcomes), np.nan), None  # too soon to know what is normal now
         if isinstance(detector, BettingDetector):
@@ -163,11 +157,12 @@ class Incidents:
         return readings.evidence, _first_drift(readings)
 
     def _raise(self, detector: str, finding: Finding) -> Development:
-        incidents, evidence = self._memory.incidents, self.recent[-finding.span :]
+        incidents, evidence = self.open, self.recent[-finding.span :]
         kind: IncidentKind = "real"
         if not incidents and self._never_fitted(finding):
             kind, evidence = "miscalibrated", self.recent
         onset = self.judged - len(evidence) + 1
+        lead = finding.override, finding.group
         level: DriftLevel = "drift"
         if incidents and incidents[-1].kind == "real":
             level, incident = "warning", incidents[-1]
@@ -175,15 +170,10 @@ class Incidents:
             same_group = finding.group == incident.layer.group
             incident.layer = Layer(onset, finding.group if same_group else EVERYONE)
         else:
-            layer, reversion = (
-                Layer(onset, finding.group),
-                ResolutionTest(finding.override, finding.group),
-            )
-            began = float(evidence.received_at[0])
-            incidents.append(Incident(kind, "", onset, began, layer, reversion))
+            began, test = float(evidence.received_at[0]), ResolutionTest(*lead)
+            incidents.append(Incident(kind, "", onset, began, Layer(onset, finding.group), test))
         self._refit()
         self._restart()
-        lead = finding.override, finding.group
         return Development(level, incidents[-1], detector, self.judged, evidence, *lead)
 
     def _never_fitted(self, finding: Finding) -> bool:
@@ -202,56 +192,56 @@ class Incidents:
         )
 
     def _refit(self) -> None:
-        layer, incidents = self._layers[-1], self._memory.incidents
+        layer, incidents = self._layers[-1], self.open
         since = self.recent[layer.since - 1 - self.judged :]
         if not incidents:
             layer.learn_baseline(since, self._calibration_cases)
             return
         layer.learn_change(since)
         if not incidents[-1].warnings:
-            self._size_up_reversion(since)
+            self._size_up_resolution(since)
 
-    def _size_up_reversion(self, outcomes: Outcomes) -> None:
+    def _size_up_resolution(self, outcomes: Outcomes) -> None:
         chances, happened, counts = self._old_forecast_on(outcomes)
-        self._memory.incidents[-1].reversion.size_up(chances[counts], happened[counts])
+        self.open[-1].resolution.size_up(chances[counts], happened[counts])
 
     def _old_forecast_on(
         self, outcomes: Outcomes
     ) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
         """The latest incident's override: its chance before, if it happened, and if it could."""
-        incidents = self._memory.incidents
-        reversion, rows = incidents[-1].reversion, forecast(self._layers[:-1], outcomes)
-        override = self._table[reversion.override]
+        incidents = self.open
+        resolution, rows = incidents[-1].resolution, forecast(self._layers[:-1], outcomes)
+        override = self._table[resolution.override]
         chances, happened = chances_and_facts(override, rows, outcomes.labels)
-        counts = outcomes.within(reversion.group) & override.any(axis=1)[rows.argmax(axis=1)]
+        counts = outcomes.within(resolution.group) & override.any(axis=1)[rows.argmax(axis=1)]
         return self._slack(len(incidents) - 1).allow(chances), happened, counts
 
-    def _first_reversion(self, outcomes: Outcomes) -> int | None:
-        if not self._memory.incidents:
+    def _first_resolution(self, outcomes: Outcomes) -> int | None:
+        if not self.open:
             return None
-        reversion = self._memory.incidents[-1].reversion
-        evidence, runs = reversion.scan(*self._old_forecast_on(outcomes))
+        resolution = self.open[-1].resolution
+        evidence, runs = resolution.scan(*self._old_forecast_on(outcomes))
         enough = np.flatnonzero(evidence >= EVIDENCE_NEEDED)
         row = int(enough[0]) if len(enough) else -1
-        reversion.evidence, reversion.run = float(evidence[row]), int(runs[row])
+        resolution.evidence, resolution.run = float(evidence[row]), int(runs[row])
         return row if len(enough) else None
 
     def _resolve(self) -> Iterator[Development]:
         """One override has died down. The incident is over unless another has taken its place."""
-        incidents = self._memory.incidents
-        incident, evidence = incidents[-1], self.recent[-incidents[-1].reversion.run :]
+        incidents = self.open
+        incident, evidence = incidents[-1], self.recent[-incidents[-1].resolution.run :]
         doubter = self._betting()
         doubter.slack = self._slack(len(incidents) - 1)
         old = forecast(self._layers[:-1], evidence)
         self._restart()
         if finding := doubter.scan_to_drift(old, evidence.labels, evidence.groups)[1]:
-            incident.reversion = ResolutionTest(finding.override, finding.group)
-            self._size_up_reversion(evidence)
+            incident.resolution = ResolutionTest(finding.override, finding.group)
+            self._size_up_resolution(evidence)
             return
         incidents.pop()
         self._memory.has_recovered = True
         self._layers[-1].age = OUTCOMES_KEPT  # it must not learn from the time of the change
-        lead = incident.reversion.override, incident.reversion.group
+        lead = incident.resolution.override, incident.resolution.group
         yield Development("resolved", incident, "betting", self.judged, evidence, *lead)
 
 

@@ -7,24 +7,29 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from detectors import CDDM, HDDMA, RDDM, BettingDetector, Detector, Status
+from detectors import BettingDetector, Status
+from detectors.betting import EVERYONE
 from detectors.detector import restore_all, snapshot_all
 from detectors.overrides import WRONG, override_table
 from detectors.status import Readings
 from schemas import DriftEvent, Scale, time_at
+from streams.monitoring.detector_list import new_detectors
 from streams.monitoring.drift.event_ids import stable_id
 from streams.monitoring.drift.incidents import (
     OUTCOMES_KEPT,
     Development,
+    Incident,
     IncidentMemory,
     Incidents,
 )
-from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
+from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.drift.subgroups import blind_number
 from streams.monitoring.drift.summaries import figures_of, onset_at, sentence
 from streams.monitoring.history.model_history import ModelHistory
 from streams.monitoring.history.recorder import HistoryRecorder
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state.migrations import STATE_FORMAT
+from streams.monitoring.state.state import ModelFindings, OpenIncident
 
 # Where a model does not say, it is taken to have been calibrated on few cases.
 ASSUMED_CALIBRATION_CASES = 200
@@ -49,6 +54,7 @@ class Moment(NamedTuple):
 
 
 class Memory(msgspec.Struct):
+    format: int = STATE_FORMAT
     incidents: IncidentMemory = msgspec.field(default_factory=IncidentMemory)
     statuses: dict[str, int] = {}
     detectors: dict[str, bytes] = {}
@@ -59,22 +65,27 @@ class ModelMonitor:
         self,
         model: Model,
         rules: MonitorRules,
+        findings: ModelFindings,
         snapshot: bytes | None = None,
-        chronicle: ModelHistory | None = None,
+        history: ModelHistory | None = None,
     ) -> None:
-        """The `chronicle` is written up as outcomes are judged."""
-        self._model, self._chronicle, scale = model, chronicle, model.scale
-        if chronicle:
-            chronicle.classes, chronicle.urgency = scale.classes, scale.urgency
-            chronicle.confidence_only = model.confidence_only
+        """It keeps the open incidents in `findings`, and writes up the `history`."""
+        self._model, self._history, scale = model, history, model.scale
+        if history:
+            history.classes, history.urgency = scale.classes, scale.urgency
+            history.confidence_only = model.confidence_only
         self._table = override_table(len(scale.classes), scale.ranks)
         self._memory = msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
         cases = model.calibration_cases
         cases = ASSUMED_CALIBRATION_CASES if cases is None else cases
         blind = blind_number(model.groups)
-        self._incidents = Incidents(scale, cases, blind, rules, self._memory.incidents)
+        self._open = findings.incidents
+        still_open = [
+            msgspec.msgpack.decode(i.progress, type=Incident) for i in self._open.values()
+        ]
+        self._incidents = Incidents(scale, cases, blind, rules, self._memory.incidents, still_open)
         betting = BettingDetector(rules.labels_between_false_alarms, cases, scale.ranks)
-        self._detectors: list[Detector] = [betting, CDDM(), HDDMA(), RDDM()]
+        self._detectors = new_detectors(betting)
         restore_all(self._detectors, self._memory.detectors)
 
     def snapshot(self) -> bytes:
@@ -90,24 +101,31 @@ class ModelMonitor:
         readings = {
             detector.name: detector.scan(outcomes.probabilities, outcomes.labels)
             for detector in self._detectors
-            if signals or self._chronicle
+            if signals or self._history
         }
         events = list(self._signals(readings, outcomes, moment_of)) if signals else []
-        # An alarm detector's evidence is shown as it counts, with groups and corrections.
-        evidence = {name: each.evidence for name, each in readings.items()}
-        recorder = self._chronicle and HistoryRecorder(
-            self._chronicle,
+        recorder = self._history and HistoryRecorder(
+            self._history,
             self._table,
             outcomes,
             first - 1,
+            self._open,
             lambda row: moment_of(row).referral_id,
         )
-        for step in self._incidents.follow(outcomes, evidence):
+        for step in self._incidents.follow(outcomes):
             events.append(self._incident_event(step, moment_of(step.position - first)))
+            if step.level == "drift":
+                self._open[step.incident.id] = OpenIncident(events[-1].encode())
+            elif step.level == "resolved":
+                del self._open[step.incident.id]
             if recorder:
                 recorder.note(step, events[-1], self._incidents.recent)
+        for incident in self._incidents.open:
+            self._open[incident.id].progress = msgspec.msgpack.encode(incident)
         if recorder:
-            recorder.finish(evidence)
+            recorder.finish(
+                {n: each.evidence for n, each in readings.items()} | self._incidents.evidence
+            )
         return sorted(events, key=lambda event: event.position)
 
     def _signals(

@@ -1,12 +1,16 @@
 """One model's outcomes, in the order of judging, as columns."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-EVERYONE = 0  # the group that all are in. It also pads a row of `Outcomes.groups`.
+from classifier.evaluation.under_triage import levels_under
+from detectors.betting import EVERYONE
+from schemas import Scale
+
+StoredColumns = dict[str, tuple[tuple[int, ...], bytes]]  # each one's shape and bytes, by name
 
 
 @dataclass(frozen=True)
@@ -21,24 +25,19 @@ class Outcomes:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | NDArray[np.bool_]) -> Self:
-        return type(self)(*(column[rows] for column in self._columns()))
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
     def __add__(self, later: Self) -> Self:
         width = max(self.groups.shape[1], later.groups.shape[1])
-        both = zip(self._widened(width)._columns(), later._widened(width)._columns(), strict=True)
-        return type(self)(*map(np.concatenate, both))
+        first, second = vars(self._widened(width)), vars(later._widened(width))
+        return type(self)(*(np.concatenate([first[name], second[name]]) for name in first))
 
     @property
     def wrong(self) -> NDArray[np.bool_]:
         return np.asarray(self.probabilities.argmax(axis=1) != self.labels)
 
-    def levels_under(self, ranks: tuple[int, ...] | None) -> NDArray[np.int64]:
-        """For each number of levels from 1 up, the outcomes that were under-triaged by as many."""
-        if ranks is None:
-            return np.zeros(0, np.int64)
-        order = np.array(ranks)
-        levels = order[self.probabilities.argmax(axis=1)] - order[self.labels]
-        return np.bincount(levels[levels > 0], minlength=len(ranks))[1:]
+    def levels_under(self, scale: Scale) -> NDArray[np.int64]:
+        return levels_under(scale, self.probabilities.argmax(axis=1), self.labels)
 
     def within(self, group: int) -> NDArray[np.bool_]:
         return np.asarray((self.groups == group).any(axis=1) | (group == EVERYONE))
@@ -48,19 +47,15 @@ class Outcomes:
         counts = np.empty(0, np.int64)
         return cls(np.empty((0, classes)), counts, np.empty(0), counts, np.empty((0, 0), np.int16))
 
-    def snapshot(self) -> list[tuple[tuple[int, ...], bytes]]:
-        return [(column.shape, column.tobytes()) for column in self._columns()]
+    def snapshot(self) -> StoredColumns:
+        return {name: (column.shape, column.tobytes()) for name, column in vars(self).items()}
 
-    @classmethod
-    def restore(cls, snapshot: list[tuple[tuple[int, ...], bytes]]) -> Self:
-        columns: list[Any] = [
-            np.frombuffer(stored, like.dtype).reshape(shape)
-            for (shape, stored), like in zip(snapshot, cls.none(0)._columns(), strict=True)
-        ]
-        return cls(*columns)
-
-    def _columns(self) -> list[NDArray[Any]]:
-        return [getattr(self, column.name) for column in fields(self)]
+    def restored(self, snapshot: StoredColumns) -> Self:
+        columns = {
+            name: np.frombuffer(stored, getattr(self, name).dtype).reshape(shape)
+            for name, (shape, stored) in snapshot.items()
+        }
+        return replace(self, **columns)
 
     def _widened(self, width: int) -> Self:
         if width == self.groups.shape[1]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from detectors.betting import EVERYONE
 from schemas.limits import MAX_SUBGROUPS
-from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
+from streams.monitoring.drift.outcomes import Outcomes
 
 BLIND = "blind"  # the referrals whose prediction the clinician was not shown
 

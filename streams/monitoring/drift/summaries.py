@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from classifier.evaluation.under_triage import chances_of_under_triage
 from detectors.overrides import (
     LESS_URGENT,
     MORE_URGENT,
@@ -36,20 +39,19 @@ def figures_of(
 ) -> Figures:
     unjudged = int(outcomes.unjudged[-1] - outcomes.unjudged[0])
     own = outcomes[outcomes.within(group)]
-
-    def rates(override: int) -> dict[str, float]:
-        chances, happened = chances_and_facts(table[override], own.probabilities, own.labels)
-        return {"observed": float(happened.mean()), "expected": float(chances.mean())}
-
+    chances, happened = chances_and_facts(table[override], own.probabilities, own.labels)
+    levels = own.levels_under(scale)
+    under_triage = UnderTriage(
+        observed=(levels > 0).mean(),
+        expected=chances_of_under_triage(scale, own.probabilities).mean(),
+        by_levels=np.bincount(levels[levels > 0], minlength=len(scale.classes))[1:].tolist(),
+    )
     return Figures(
         outcomes=len(own),
-        **rates(override),
+        observed=happened.mean(),
+        expected=chances.mean(),
         labelled_share=len(outcomes) / (len(outcomes) + unjudged),
-        under_triage=UnderTriage(
-            **rates(MORE_URGENT), by_levels=own.levels_under(scale.ranks).tolist()
-        )
-        if scale.ranks
-        else None,
+        under_triage=under_triage if scale.ranks else None,
     )
 
 

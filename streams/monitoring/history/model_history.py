@@ -7,6 +7,7 @@ import msgspec
 from schemas import DriftEvent, Scale
 from streams.monitoring.history.tally import Tally
 from streams.monitoring.history.timeline import Timeline
+from streams.monitoring.state.migrations import STATE_FORMAT
 
 RECENT_OUTCOMES = 500  # over which "now" is measured
 
@@ -27,7 +28,6 @@ class IncidentHistory(msgspec.Struct):
     override: int
     group: int
     steps: list[bytes] = []  # its events, as JSON
-    is_open: bool = True
     before: Tally = msgspec.field(default_factory=Tally)
     after: Tally = msgspec.field(default_factory=Tally)
     surprises: list[Surprise] = []
@@ -38,11 +38,12 @@ class IncidentHistory(msgspec.Struct):
 
 
 class ModelHistory(msgspec.Struct):
+    format: int = STATE_FORMAT
     classes: tuple[str, ...] = ()
     urgency: tuple[str, ...] | None = None
     confidence_only: bool = False
-    bins: bytes = b""
-    dossiers: list[IncidentHistory] = []
+    columns: dict[str, bytes] = {}  # of the timeline
+    incidents: list[IncidentHistory] = []
     # By position, as far back as an onset can lie.
     overridden_ids: dict[int, str] = {}
 
@@ -52,10 +53,10 @@ class ModelHistory(msgspec.Struct):
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline.restore(self.bins)
+        return Timeline.restore(self.columns)
 
     def forget(self, referral_ids: Collection[str]) -> None:
         known = self.overridden_ids.items()
         self.overridden_ids = {position: id_ for position, id_ in known if id_ not in referral_ids}
-        for dossier in self.dossiers:
-            dossier.surprises = [s for s in dossier.surprises if s.referral_id not in referral_ids]
+        for record in self.incidents:
+            record.surprises = [s for s in record.surprises if s.referral_id not in referral_ids]

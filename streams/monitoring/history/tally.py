@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streams.monitoring.drift.outcomes import EVERYONE, Outcomes
+from detectors.betting import EVERYONE
+from streams.monitoring.drift.outcomes import Outcomes
 
 CONFIDENCE_BANDS = 10
 

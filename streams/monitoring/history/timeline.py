@@ -7,19 +7,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from classifier.evaluation.under_triage import chances_of_under_triage
+from schemas import Scale
+from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.drift.outcomes import Outcomes
-from streams.monitoring.rules import DETECTOR_NAMES
 
 FINEST_BIN = 25  # outcomes
 BINS_OF_EACH_WIDTH = 64  # so a million outcomes take about 700
 
 _SUMS = ("outcomes", "right", "expected_right", "under", "expected_under")
-_PEAKS = ("received_at", *DETECTOR_NAMES)
+_PEAKS = ("received_at", *DETECTORS)
 BIN = np.dtype([(name, "<f8") for name in (*_SUMS, *_PEAKS)])
 
-EvidenceByDetector = Mapping[
-    str, NDArray[np.float64]
-]  # by detector, for each outcome; 1 is an alarm
+EvidenceByDetector = Mapping[str, NDArray[np.float64]]  # for each outcome; 1 is an alarm
 
 
 @dataclass(frozen=True)
@@ -29,29 +29,29 @@ class Timeline:
     bins: NDArray[np.void] = field(default_factory=lambda: np.empty(0, BIN))
 
     @classmethod
-    def restore(cls, snapshot: bytes) -> Self:
-        return cls(np.frombuffer(snapshot, BIN))
+    def restore(cls, columns: Mapping[str, bytes]) -> Self:
+        """A detector that was added since has no evidence in the past."""
+        bins = np.full(len(np.frombuffer(columns.get("outcomes", b""))), np.nan, BIN)
+        for name in columns.keys() & {*_SUMS, *_PEAKS}:
+            bins[name] = np.frombuffer(columns[name])
+        return cls(bins)
 
-    def snapshot(self) -> bytes:
-        return self.bins.tobytes()
+    def snapshot(self) -> dict[str, bytes]:
+        return {name: self.bins[name].tobytes() for name in (*_SUMS, *_PEAKS)}
 
     @property
     def positions(self) -> NDArray[np.int64]:
         """Of each bin's last outcome."""
         return np.cumsum(self.bins["outcomes"], dtype=np.int64)
 
-    def extended(
-        self, outcomes: Outcomes, ranks: tuple[int, ...] | None, evidence: EvidenceByDetector
-    ) -> Self:
+    def extended(self, outcomes: Outcomes, scale: Scale, evidence: EvidenceByDetector) -> Self:
         new = np.full(len(outcomes), np.nan, BIN)
         rows = outcomes.probabilities
         new["outcomes"], new["received_at"] = 1, outcomes.received_at
         new["right"], new["expected_right"] = ~outcomes.wrong, rows.max(axis=1)
-        if ranks:
-            order = np.array(ranks)
-            more_urgent = order < order[rows.argmax(axis=1), None]
-            new["under"] = more_urgent[np.arange(len(rows)), outcomes.labels]
-            new["expected_under"] = (rows * more_urgent).sum(axis=1)
+        if scale.ranks:
+            new["under"] = outcomes.levels_under(scale) > 0
+            new["expected_under"] = chances_of_under_triage(scale, rows)
         for detector, levels in evidence.items():
             new[detector] = levels
         longer = type(self)(np.concatenate([self.bins, new]))

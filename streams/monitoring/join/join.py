@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detectors.betting import EVERYONE
 from schemas import DeadLetter, Label, Prediction
 from schemas.scale import fingerprint
 from streams.kafka.topics import Record
+from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.join.arrivals import Arrival
 from streams.monitoring.join.entry import Decision, Entry, Forecast
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state.state import HeldUp
 from streams.monitoring.state.store import Changes, QueuePlace, Store
-from streams.monitoring.state.summary import HeldUp
 from streams.monitoring.versions import Versions
 from streams.ordering import erased_mark
 
@@ -30,6 +32,18 @@ class Outcome(NamedTuple):
     unjudged: int
 
 
+def as_columns(joined: Sequence[Outcome]) -> Outcomes:
+    groups = [outcome.forecast.groups for outcome in joined]
+    width = max(map(len, groups))
+    return Outcomes(
+        np.array([outcome.forecast.probabilities for outcome in joined]),
+        np.array([outcome.label for outcome in joined]),
+        np.array([outcome.received_at for outcome in joined]),
+        np.array([outcome.unjudged for outcome in joined]),
+        np.array([own + [EVERYONE] * (width - len(own)) for own in groups], np.int16),
+    )
+
+
 class Join:
     """One batch of work on the entries. Nothing is stored until `changes` is committed."""
 
@@ -37,8 +51,8 @@ class Join:
         self, store: Store, changes: Changes, versions: Versions, rules: MonitorRules, now: float
     ) -> None:
         self._store, self._changes, self._versions = store, changes, versions
-        self._rules, self._now = rules, now
-        self._state, self._counts = changes.state, changes.state.counts
+        self._rules, self._now, self._clock = rules, now, changes.state.clock
+        self._state, self._counts = changes.state.join, changes.state.join.counts
         self._entries: dict[str, Entry] = {}
         self._stored_places: dict[str, float | None] = {}
         self._new_predictions: list[Entry] = []
@@ -67,11 +81,6 @@ class Join:
             self._changes.expired.append(referral_id)
             if (place := self._stored_places[referral_id]) is not None:
                 self._changes.dequeued.append(QueuePlace(place, referral_id))
-        if referral_ids:
-            self._versions.forget(self._erased)
-            for name, version in self._state.versions.items():
-                if version.judged:
-                    self._changes.chronicle(name, self._store).forget(self._erased)
 
     def erased_among(self, referral_ids: Sequence[str]) -> set[str]:
         if not self._counts.erased:
@@ -110,7 +119,7 @@ class Join:
         known = {each.source for each in entry.passed + entry.forecasts}
         if forecast.probabilities and forecast.source not in known:
             self.new_forecasts.append(forecast)
-            self._state.latest_version = forecast.version
+            self._versions.note_latest(forecast.version)
         entry.add_forecast(forecast, received_at, recorded_at)
 
     def add_label(self, label: Label, record: Record) -> None:
@@ -157,7 +166,8 @@ class Join:
     def advance(self) -> list[Outcome]:
         """Finish the batch: let out every referral whose turn has come, and expire the old."""
         self._learn_from_batch()
-        complete_before = self._state.arrivals.settle(self._state.clock, self._now)
+        self._state.wait = self._state.delays.usual_wait(self._rules.label_wait)
+        complete_before = self._state.arrivals.settle(self._clock, self._now)
         outcomes = list(self._take_turns(complete_before))
         self._update_queue()
         self._expire()
@@ -168,10 +178,10 @@ class Join:
         return entry
 
     def _learn_from_batch(self) -> None:
-        patience = self._state.patience
+        delays = self._state.delays
         self._counts.matched += len(self._new_matches)
-        patience.note_predictions(np.array([e.predicted_at for e in self._new_predictions]))
-        patience.note_labels(
+        delays.note_predictions(np.array([e.predicted_at for e in self._new_predictions]))
+        delays.note_labels(
             np.array([entry.predicted_at for entry in self._new_matches]),
             np.array([entry.label_recorded_at for entry in self._new_matches]),
         )
@@ -184,7 +194,7 @@ class Join:
         ]
         for entry in settled:
             entry.was_settled = True
-        patience.note_settled(np.array([entry.predicted_at for entry in settled]))
+        delays.note_settled(np.array([entry.predicted_at for entry in settled]))
         newly_placed = [
             (place, entry.predicted_at or 0.0)
             for referral_id, entry in self._changes.entries.items()
@@ -203,17 +213,17 @@ class Join:
             self.load(place.referral_id for place in places)
             head = [p for p in places if self._entries[p.referral_id].queued_at == p.received_at]
             entries = [self._entries[place.referral_id] for place in head]
-            turns = self._state.patience.turns(
+            in_time = self._state.delays.turns(
                 np.array([entry.predicted_at for entry in entries], float),
                 np.array([entry.label and entry.label_recorded_at for entry in entries], float),
                 self._rules.label_wait,
-                self._state.clock,
+                self._clock,
             )
-            for place, in_time in zip(head, turns.in_time.tolist(), strict=False):
-                yield from self._take_turn(place, in_time)
-            if turns.passed < len(head):
-                self._hold_up(head[turns.passed].referral_id)
-            if turns.passed < len(head) or len(places) < count:
+            for place, is_in_time in zip(head, in_time.tolist(), strict=False):
+                yield from self._take_turn(place, is_in_time)
+            if len(in_time) < len(head):
+                self._hold_up(head[len(in_time)].referral_id)
+            if len(in_time) < len(head) or len(places) < count:
                 return
             start += count
         self.has_more = True
@@ -240,7 +250,7 @@ class Join:
 
     def _hold_up(self, referral_id: str) -> None:
         since = self._entries[referral_id].predicted_at or 0.0
-        wait = self._state.patience.wait(self._rules.label_wait, self._state.clock)
+        wait = self._state.delays.wait(self._rules.label_wait, self._clock)
         self._state.held_up = HeldUp(referral_id, since, None if math.isinf(wait) else since + wait)
 
     def _update_queue(self) -> None:

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from streams.monitoring.checks.label_health import SHARE_BLOCK, LabelHealth
 from streams.monitoring.checks.warnings import CheckResult
-from streams.monitoring.join.label_wait import LabelDelays, Times
+from streams.monitoring.join.label_wait import LabelDelays
 from streams.monitoring.state.counts import Counts
 
 # The clock stops this many times. That matters only to a learned wait, and to when a warning comes.
 STEPS = 400
 QUEUE_WINDOW = 8192
+
+Times = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -40,20 +42,20 @@ class CheckReading(NamedTuple):
 class LogClock:
     def __init__(self, queue: Queue, label_wait: timedelta | None) -> None:
         self._queue, self._label_wait = queue, label_wait
-        self._supply, self.patience = LabelHealth(), LabelDelays()
+        self._label_health, self.delays = LabelHealth(), LabelDelays()
         self._passed = self._seen = 0
         self.counts = Counts()
         self.judged = np.zeros(len(queue.answered), bool)
 
     def run(self) -> Iterator[CheckReading]:
-        """Fill in `judged`, `counts` and `patience`."""
+        """Fill in `judged`, `counts` and `delays`."""
         labelled_at = self._queue.labelled_at
         worried: set[str] = set()
         for clock in self._by_rows() if labelled_at is None else self._by_time(labelled_at):
-            results = list(self._supply.read_shares(self.counts))
+            results = list(self._label_health.read_shares(self.counts))
             if labelled_at is not None:
-                waits = self.patience, self._label_wait, clock
-                results += self._supply.read_waits(self.counts, *waits)
+                waits = self.delays, self._label_wait, clock
+                results += self._label_health.read_waits(self.counts, *waits)
             for result in results:
                 if bool(result.summary) != (result.detector in worried):
                     worried ^= {result.detector}
@@ -71,17 +73,17 @@ class LogClock:
             yield np.nan
 
     def _by_time(self, labelled_at: Times) -> Iterator[float]:
-        queue, patience, counts = self._queue, self.patience, self.counts
+        queue, delays, counts = self._queue, self.delays, self.counts
         received_at, labelled_at = queue.received_at, np.where(queue.labelled, labelled_at, np.nan)
         arrivals = np.argsort(labelled_at)[: np.count_nonzero(queue.labelled)]
         arrived_at = labelled_at[arrivals]
         times = np.sort(np.concatenate([received_at, arrived_at]))
         for clock in np.unique(times[:: -max(1, len(times) // STEPS)]).tolist():
             new = self._see(int(np.searchsorted(received_at, clock, "right")))
-            patience.note_predictions(received_at[new][queue.answered[new]])
+            delays.note_predictions(received_at[new][queue.answered[new]])
             labelled = arrivals[counts.matched : np.searchsorted(arrived_at, clock, "right")]
-            patience.note_labels(received_at[labelled], labelled_at[labelled])
-            patience.note_settled(received_at[labelled])
+            delays.note_labels(received_at[labelled], labelled_at[labelled])
+            delays.note_settled(received_at[labelled])
             counts.labels = counts.matched = counts.matched + len(labelled)
             counts.late_labels += int((labelled < self._passed).sum())
             self._take_turns(labelled_at, clock)
@@ -94,12 +96,12 @@ class LogClock:
             came_at = np.where(labelled_at[window] <= clock, labelled_at[window], np.nan)
             # A referral with no prediction holds nobody up.
             known_at = np.where(queue.answered[window], came_at, queue.received_at[window])
-            turns = self.patience.turns(
+            in_time = self.delays.turns(
                 queue.received_at[window], known_at, self._label_wait, clock
             )
-            missed = ~np.isnan(came_at[: turns.passed]) & ~turns.in_time
+            missed = ~np.isnan(came_at[: len(in_time)]) & ~in_time
             self.counts.late_labels += int(missed.sum())
-            self._pass(turns.in_time)
+            self._pass(in_time)
             if self._passed < window.stop:
                 return
 

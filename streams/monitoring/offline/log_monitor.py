@@ -10,19 +10,15 @@ from numpy.typing import NDArray
 
 from schemas import DriftEvent
 from schemas.events import NO_MODEL
-from streams.monitoring.checks.model_health import ModelHealth
 from streams.monitoring.checks.warnings import Occasion
-from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
+from streams.monitoring.drift.model_monitor import Model, Moment
 from streams.monitoring.drift.outcomes import Outcomes
-from streams.monitoring.drift.subgroups import blind_among
-from streams.monitoring.history.model_history import ModelHistory
-from streams.monitoring.join.label_wait import Times
-from streams.monitoring.offline.log_clock import LogClock, Queue
+from streams.monitoring.judging import Judging
+from streams.monitoring.offline.log_clock import LogClock, Queue, Times
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.counts import Counts
-from streams.monitoring.state.state import State
-from streams.monitoring.state.store import Changes, Store
-from streams.monitoring.state.summary import Version
+from streams.monitoring.state.state import JoinState, State, Version
+from streams.monitoring.state.store import Changes, MemoryStore, Store
 from streams.ordering import tie_break
 
 OUTCOMES_AT_ONCE = 65_536
@@ -55,21 +51,20 @@ def judge_log(
     log: Log, rules: MonitorRules, signals: bool = False, store: Store | None = None
 ) -> tuple[list[DriftEvent], Counts]:
     """An empty `store` is left with what the console would need of a live monitor."""
-    history = _History(log, rules)
-    changes, events = Changes(history.state, ""), list(history.supply_warnings())
+    ordered = _OrderedLog(log, rules)
+    changes, events = Changes(ordered.state, ""), list(ordered.label_warnings())
+    judging = Judging(store or MemoryStore(), changes, rules, signals, store is not None)
     for number, model_log in enumerate(log.models):
-        chronicle = changes.chronicle(model_log.model.version, store) if store else None
-        events += history.judge(number, model_log, signals, chronicle)
-    if store:
-        store.commit(changes)
-    return sorted(events, key=lambda event: (event.raised_at, event.position)), history.state.counts
+        events += ordered.judge(number, model_log, judging)
+    judging.store.commit(changes)
+    return sorted(events, key=lambda event: (event.raised_at, event.position)), ordered.state.counts
 
 
-class _History:
+class _OrderedLog:
     """Its arrays have one item a referral, in the order of judging."""
 
     def __init__(self, log: Log, rules: MonitorRules) -> None:
-        self._log, self._rules, size = log, rules, len(log.referral_ids)
+        self._log, size = log, len(log.referral_ids)
         models, own_rows, labelled = np.full(size, -1), np.full(size, -1), np.zeros(size, bool)
         for number, each in enumerate(log.models):
             models[each.rows], own_rows[each.rows] = number, np.arange(len(each.rows))
@@ -92,32 +87,31 @@ class _History:
         queue = Queue(self._models >= 0, labelled[rows], self._received_at, labelled_at)
         clock = LogClock(queue, rules.label_wait)
         self._readings = list(clock.run())
-        self.state, self._judged = State(counts=clock.counts, patience=clock.patience), clock.judged
+        self.state, self._judged = State(join=JoinState(clock.counts, clock.delays)), clock.judged
+        if clock.delays.faded_at:
+            self.state.join.wait = clock.delays.usual_wait(rules.label_wait)
         known_at = self._received_at if labelled_at is None else labelled_at
         known_at = np.where(self._judged, known_at, self._received_at)
         self._times = np.nan_to_num(np.fmax.accumulate(known_at), nan=time.time())
         self.state.stepped_at = float(self._times.max(initial=0))
         for number in self._models[self._models >= 0][-1:]:
-            self.state.latest_version = log.models[number].model.version
+            self.state.versions.latest = log.models[number].model.version
 
-    def supply_warnings(self) -> Iterator[DriftEvent]:
+    def label_warnings(self) -> Iterator[DriftEvent]:
         for result, passed, seen, clock in self._readings:
             number = int(self._models[:seen].max(initial=-1))
             version = self._log.models[number].model.version if number >= 0 else NO_MODEL
             position = int((self._judged & (self._models == number))[:passed].sum())
             at = self._times[seen - 1] if np.isnan(clock) else clock
-            yield from self.state.notices.update(result, Occasion(version, position, at))
+            yield from self.state.label_health.warnings.update(
+                result, Occasion(version, position, at)
+            )
 
-    def judge(
-        self, number: int, own: ModelLog, signals: bool, chronicle: ModelHistory | None
-    ) -> Iterator[DriftEvent]:
-        model, vitals = own.model, ModelHealth()
-        predicted = np.flatnonzero(self._models == number)
+    def judge(self, number: int, own: ModelLog, judging: Judging) -> Iterator[DriftEvent]:
+        model, predicted = own.model, np.flatnonzero(self._models == number)
         judged = predicted[self._judged[predicted]]
-        version = Version(
-            model.scale.classes, groups=[*model.groups], judged=len(judged), vitals=vitals
-        )
-        self.state.versions[model.version] = version
+        version = Version(model.scale.classes, groups=[*model.groups])
+        self.state.versions.by_name[model.version] = version
         # A log has no record of promotions, but a model that stops before another starts is gone.
         version.retired = self._latest_start > int(predicted.max(initial=0))
         unjudged = np.cumsum(~self._judged & (self._models >= 0), dtype=np.int64)
@@ -131,8 +125,7 @@ class _History:
             return Moment(referral_id, float(self._times[turns[row]]))
 
         in_order = own.probabilities[self._own_rows[predicted]]
-        yield from vitals.note_predictions(in_order, model.scale, partial(occasion, predicted))
-        watch = ModelMonitor(model, self._rules, chronicle=chronicle)
+        yield from judging.note_predictions(model, in_order, partial(occasion, predicted))
         for start in range(0, len(judged), OUTCOMES_AT_ONCE):
             turns = judged[start : start + OUTCOMES_AT_ONCE]
             rows = self._own_rows[turns]
@@ -143,10 +136,7 @@ class _History:
                 unjudged[turns],
                 own.groups[rows],
             )
-            yield from watch.judge(outcomes, partial(moment, turns), signals)
-            blind = blind_among(outcomes, model.groups)
-            yield from vitals.note_outcomes(outcomes, blind, partial(occasion, turns))
-            self.state.counts.add(outcomes, model.scale.ranks)
+            yield from judging.judge(model, outcomes, partial(moment, turns))
 
 
 def _order_of(log: Log) -> RowNumbers:

@@ -1,11 +1,7 @@
 """What has become of the referrals, over all model versions."""
 
-from typing import TYPE_CHECKING
-
 import msgspec
-
-if TYPE_CHECKING:
-    from streams.monitoring.drift.outcomes import Outcomes
+from msgspec.structs import astuple
 
 
 class Counts(msgspec.Struct):
@@ -29,9 +25,5 @@ class Counts(msgspec.Struct):
     erased: int = 0
     dead_letters: int = 0
 
-    def add(self, outcomes: "Outcomes", ranks: tuple[int, ...] | None) -> None:
-        self.judged += len(outcomes)
-        self.errors += int(outcomes.wrong.sum())
-        levels = outcomes.levels_under(ranks)
-        self.under_triaged += int(levels.sum())
-        self.under_triaged_by_two_or_more += int(levels[1:].sum())
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*map(sum, zip(astuple(self), astuple(other), strict=True)))

@@ -1,17 +1,15 @@
-"""The way to the monitor's Redis, and the version of what it holds."""
+"""The way to the monitor's Redis, and the part of it that `status` reads."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import redis
 
 from schemas import InputError
-from streams.monitoring.state.summary import StateSummary
+from streams.monitoring.state.migrations import STATE_FORMAT, upgraded_state
+from streams.monitoring.state.state import State
 
-STATE_FORMAT = 1
 TIMEOUT_SECONDS = 10
-
-Part = TypeVar("Part", bound=StateSummary)
 
 
 class RedisConnection:
@@ -21,10 +19,16 @@ class RedisConnection:
         )
         self.prefix, self.state_key = prefix, f"{prefix}:state"
 
-    def read(self, part: type[Part]) -> Part:
+    def value(self, key: str, version: str) -> bytes | None:
+        stored: bytes | None = self.client.hget(f"{self.prefix}:{key}", version)
+        return stored
+
+    def state(self) -> State:
         stored_format, state = self.client.hmget(self.state_key, ["format", "state"])
         if state is None:
-            return part()
+            return State()
         if int(stored_format) > STATE_FORMAT:
             raise InputError("a newer Triagewatch wrote the state in Redis; upgrade this one")
-        return msgspec.msgpack.decode(state, type=part)
+        if int(stored_format) < STATE_FORMAT:
+            state = upgraded_state(state, self.value)
+        return msgspec.msgpack.decode(state, type=State)

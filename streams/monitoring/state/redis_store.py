@@ -8,13 +8,14 @@ import redis
 from schemas import InputError
 from streams.monitoring.history.model_history import ModelHistory
 from streams.monitoring.join.entry import Entry
-from streams.monitoring.state.redis_connection import STATE_FORMAT, RedisConnection
+from streams.monitoring.state.migrations import STATE_FORMAT, upgraded_history, upgraded_memory
+from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.state import State
 from streams.monitoring.state.store import (
     Changes,
     QueuePlace,
-    decode_chronicle,
     decode_entry,
+    decode_history,
     encode,
 )
 from streams.ordering import tie_break
@@ -29,8 +30,8 @@ class RedisStore:
         self._entries = f"{prefix}:entries"
         self._queue = f"{prefix}:queue"
         self._expiry = f"{prefix}:expiry"
-        self._watches = f"{prefix}:watches"
-        self._chronicles = f"{prefix}:chronicles"
+        self._memories = f"{prefix}:watches"
+        self._histories = f"{prefix}:chronicles"
 
     def info(self) -> dict[str, Any]:
         return dict(self._redis.info())
@@ -44,7 +45,7 @@ class RedisStore:
             )
 
     def state(self) -> State:
-        return self._link.read(State)
+        return self._link.state()
 
     def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]:
         stored = self._redis.hmget(self._entries, referral_ids) if referral_ids else []
@@ -58,13 +59,13 @@ class RedisStore:
         due = self._redis.zrangebyscore(self._expiry, "-inf", f"({now}", start=0, num=count)
         return [referral_id.decode() for referral_id in due]
 
-    def watch(self, version: str) -> bytes | None:
-        snapshot: bytes | None = self._redis.hget(self._watches, version)
-        return snapshot
+    def memory(self, version: str) -> bytes | None:
+        stored = self._redis.hget(self._memories, version)
+        return upgraded_memory(stored) if stored else None
 
-    def chronicle(self, version: str) -> ModelHistory:
-        stored = self._redis.hget(self._chronicles, version)
-        return decode_chronicle(stored) if stored else ModelHistory()
+    def history(self, version: str) -> ModelHistory:
+        stored = self._redis.hget(self._histories, version)
+        return decode_history(upgraded_history(stored)) if stored else ModelHistory()
 
     def commit(self, changes: Changes) -> bool:
         with self._redis.pipeline() as transaction:
@@ -86,10 +87,10 @@ class RedisStore:
             self._state,
             mapping={"format": STATE_FORMAT, "revision": state.revision, "state": encode(state)},
         )
-        if changes.watches:
-            transaction.hset(self._watches, mapping=changes.watches)
-        for version, chronicle in changes.chronicles.items():
-            transaction.hset(self._chronicles, version, encode(chronicle))
+        if changes.memories:
+            transaction.hset(self._memories, mapping=changes.memories)
+        for version, history in changes.histories.items():
+            transaction.hset(self._histories, version, encode(history))
         if entries:
             transaction.hset(self._entries, mapping={id_: encode(e) for id_, e in entries.items()})
         if changes.dequeued:

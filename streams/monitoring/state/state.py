@@ -1,19 +1,130 @@
-"""The monitor's stored state, apart from its entries and detectors. Its size is bounded."""
+"""The monitor's stored state, apart from its entries and detectors. Its size is bounded.
 
-import msgspec
+Each part is changed by one class alone. Nothing here loads numpy, so `status` is quick.
+"""
 
-from streams.kafka.topics import Outgoing
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from schemas import DriftEvent
+from streams.kafka.topics import Outgoing, Partition
 from streams.monitoring.checks.label_health import LabelHealth
+from streams.monitoring.checks.model_health import ModelHealth
 from streams.monitoring.join.arrivals import Arrivals
 from streams.monitoring.join.label_wait import LabelDelays
-from streams.monitoring.state.summary import StateSummary
+from streams.monitoring.state.counts import Counts
 
 
-class State(StateSummary):
+class Cursor(Struct, array_like=True):
+    """The next offset to apply, and the record time up to which the partition has been read."""
+
+    offset: int = 0
+    time: float = 0.0
+
+
+class HeldUp(Struct, frozen=True):
+    """The unlabelled referral at the head of the queue."""
+
+    referral_id: str
+    predicted_at: float
+    until: float | None  # None while the labels' delays are still being learned
+
+
+class JoinState(Struct):
+    """Changed by `Join`."""
+
+    counts: Counts = field(default_factory=Counts)
+    delays: LabelDelays = field(default_factory=LabelDelays)
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    held_up: HeldUp | None = None
+    wait: float = 0.0  # the usual one, for those who do not have the monitor's settings
+
+
+class Version(Struct):
+    """One model that the monitor has heard of."""
+
+    classes: tuple[str, ...] = ()
+    urgency: tuple[str, ...] | None = None
+    calibration_cases: int | None = None
+    groups: list[str] = []
+    retired: bool = False
+
+
+class KnownVersions(Struct):
+    """Changed by `Versions`."""
+
+    by_name: dict[str, Version] = {}
+    latest: str | None = None  # to have predicted
+    last_step: float = 0.0
+    # Our own model, by the models topic: the monitor need not have the home folder.
+    current: str | None = None
+    is_suspended: bool = False
+
+
+class OpenIncident(Struct):
+    opening: bytes  # its first event, as JSON
+    progress: bytes = b""  # an `Incident`
+
+
+class ModelFindings(Struct):
+    judged: int = 0
+    checked_to: float | None = None  # when the newest judged referral was received
+    health: ModelHealth = field(default_factory=ModelHealth)
+    incidents: dict[str, OpenIncident] = {}
+
+
+class Findings(Struct):
+    """Changed by `Judging`."""
+
+    counts: Counts = field(default_factory=Counts)
+    by_version: dict[str, ModelFindings] = {}
+
+    def of(self, version: str | None) -> ModelFindings:
+        return self.by_version.get(version or "") or ModelFindings()
+
+    def openings(self, versions: Iterable[str]) -> list[DriftEvent]:
+        incidents = (each for name in versions for each in self.of(name).incidents.values())
+        return [DriftEvent.decode(incident.opening) for incident in incidents]
+
+
+class State(Struct):
+    """The fields that are not parts are changed by `Monitor`."""
+
     revision: str = ""
+    stepped_at: float = 0.0
+    cursors: dict[Partition, Cursor] = {}
     topic_ids: dict[str, str] = {}  # of the topics that the cursors are in
-    patience: LabelDelays = msgspec.field(default_factory=LabelDelays)
-    arrivals: Arrivals = msgspec.field(default_factory=Arrivals)
-    supply: LabelHealth = msgspec.field(default_factory=LabelHealth)
-    last_model_step: float = 0.0
     outbox: list[Outgoing] = []
+    dead_letters: int = 0
+    join: JoinState = field(default_factory=JoinState)
+    versions: KnownVersions = field(default_factory=KnownVersions)
+    findings: Findings = field(default_factory=Findings)
+    label_health: LabelHealth = field(default_factory=LabelHealth)
+
+    @property
+    def clock(self) -> float:
+        """The time up to which every partition has been read."""
+        return min((cursor.time for cursor in self.cursors.values()), default=0.0)
+
+    @property
+    def offsets(self) -> dict[Partition, int]:
+        return {partition: cursor.offset for partition, cursor in self.cursors.items()}
+
+    @property
+    def counts(self) -> Counts:
+        return self.join.counts + self.findings.counts + Counts(dead_letters=self.dead_letters)
+
+    @property
+    def serving(self) -> list[str]:
+        return [name for name, version in self.versions.by_name.items() if not version.retired]
+
+    @property
+    def open_incidents(self) -> list[DriftEvent]:
+        return self.findings.openings(self.serving)
+
+    @property
+    def open_warnings(self) -> list[DriftEvent]:
+        of_models = (self.findings.of(name).health.warnings for name in self.serving)
+        every = self.label_health.warnings, *of_models
+        return [DriftEvent.decode(event) for each in every for event in each.open.values()]

@@ -15,7 +15,7 @@ from streams.ordering import tie_break
 
 encode = msgspec.msgpack.Encoder().encode
 decode_state = msgspec.msgpack.Decoder(State).decode
-decode_chronicle = msgspec.msgpack.Decoder(ModelHistory).decode
+decode_history = msgspec.msgpack.Decoder(ModelHistory).decode
 decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
@@ -34,14 +34,14 @@ class Changes:
     dequeued: list[QueuePlace] = field(default_factory=list)
     enqueued: list[QueuePlace] = field(default_factory=list)
     expired: list[str] = field(default_factory=list)  # or erased
-    watches: dict[str, bytes] = field(default_factory=dict)
-    chronicles: dict[str, ModelHistory] = field(default_factory=dict)
+    memories: dict[str, bytes] = field(default_factory=dict)
+    histories: dict[str, ModelHistory] = field(default_factory=dict)
 
-    def chronicle(self, version: str, store: "Store") -> ModelHistory:
+    def history(self, version: str, store: "Store") -> ModelHistory:
         """To be changed in place."""
-        if version not in self.chronicles:
-            self.chronicles[version] = store.chronicle(version)
-        return self.chronicles[version]
+        if version not in self.histories:
+            self.histories[version] = store.history(version)
+        return self.histories[version]
 
 
 class Store(Protocol):
@@ -54,9 +54,10 @@ class Store(Protocol):
 
     def expiring(self, now: float, count: int) -> list[str]: ...
 
-    def watch(self, version: str) -> bytes | None: ...
+    def memory(self, version: str) -> bytes | None:
+        """A snapshot of its `ModelMonitor`."""
 
-    def chronicle(self, version: str) -> ModelHistory: ...
+    def history(self, version: str) -> ModelHistory: ...
 
     def commit(self, changes: Changes) -> bool:
         """Write all of `changes`, or nothing if the state has moved since it was read."""
@@ -70,8 +71,8 @@ class MemoryStore:
         self._entries: dict[str, bytes] = {}
         self._queue = SortedSet(key=lambda p: (p.received_at, tie_break(p.referral_id)))
         self._expiry = SortedSet()
-        self._watches: dict[str, bytes] = {}
-        self._chronicles: dict[str, bytes] = {}
+        self._memories: dict[str, bytes] = {}
+        self._histories: dict[str, bytes] = {}
 
     def state(self) -> State:
         return decode_state(self._state)
@@ -87,19 +88,19 @@ class MemoryStore:
         due = self._expiry.irange(maximum=(now, ""))
         return [referral_id for _, referral_id in islice(due, count)]
 
-    def watch(self, version: str) -> bytes | None:
-        return self._watches.get(version)
+    def memory(self, version: str) -> bytes | None:
+        return self._memories.get(version)
 
-    def chronicle(self, version: str) -> ModelHistory:
-        stored = self._chronicles.get(version)
-        return decode_chronicle(stored) if stored else ModelHistory()
+    def history(self, version: str) -> ModelHistory:
+        stored = self._histories.get(version)
+        return decode_history(stored) if stored else ModelHistory()
 
     def commit(self, changes: Changes) -> bool:
         if self.state().revision != changes.read_at_revision:
             return False
         self._state = encode(changes.state)
-        self._watches |= changes.watches
-        self._chronicles |= {name: encode(each) for name, each in changes.chronicles.items()}
+        self._memories |= changes.memories
+        self._histories |= {name: encode(each) for name, each in changes.histories.items()}
         for place in changes.dequeued:
             self._queue.remove(place)
         self._queue.update(changes.enqueued)

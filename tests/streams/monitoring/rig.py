@@ -13,6 +13,7 @@ from streams.monitoring.state.store import MemoryStore
 TOPICS = Topics.under("test")
 START = 1_750_000_000.0
 HOUR, DAY = 3600, 86_400
+STEADY = "aaaaaaaaab" * 20  # labels that fit the rig's model
 AN_HOUR = timedelta(hours=1)
 
 

@@ -74,5 +74,5 @@ def test_classes_that_look_alike_stay_distinct_from_a_file_to_redis(triagewatch,
     assert [label["label"] for label in messages] == classes
     counts = rig.run()
     assert (counts.judged, counts.errors, counts.unknown_labels) == (5, 4, 0)
-    (version,) = rig.store.state().versions.values()
+    (version,) = rig.store.state().versions.by_name.values()
     assert list(version.classes) == classes

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def status(as_json: options.AsJson = False) -> None:
-    """Show the live model, the services' lag, open incidents and the monitor's counts."""
+    """Say whether the model is safe to rely on, with the lag, incidents and counts."""
     from streams.status import site_status
     from triagewatch.settings import load_settings
 
@@ -31,7 +31,8 @@ def _print(now: "SiteStatus") -> None:
         for role, lag in now.lag_by_service.items()
     ]
     facts = [
-        ("Monitor", now.verdict),
+        ("Safe to rely on?", now.answer.replace("_", " ")),
+        ("Why", " ".join(now.reasons)),
         ("Live model", now.model_version or "none"),
         ("State", now.state),
         ("It expects to be right on", percent(now.expected_accuracy)),

@@ -24,7 +24,7 @@ By = Annotated[
         help="Who decided, for the audit log.",
     ),
 ]
-Reason = Annotated[str | None, Option(help="Why, for the audit log.")]
+ReasonOption = Annotated[str | None, Option(help="Why, for the audit log.")]
 
 
 def _registry() -> "Registry":
@@ -119,25 +119,25 @@ def add(folder: Annotated[Path, Argument(help="A folder that `train` wrote.")], 
 
 
 @models.command()
-def approve(version: VersionArgument, by: By, reason: Reason = None) -> None:
+def approve(version: VersionArgument, by: By, reason: ReasonOption = None) -> None:
     """Make a model live. Inference switches to it within seconds."""
     results.print(f"Model {_registry().approve(version, by, reason)} is live.")
 
 
 @models.command()
-def reject(version: VersionArgument, by: By, reason: Reason = None) -> None:
+def reject(version: VersionArgument, by: By, reason: ReasonOption = None) -> None:
     """Turn a candidate down."""
     results.print(f"Model {_registry().reject(version, by, reason)} is rejected.")
 
 
 @models.command()
-def rollback(by: By, reason: Reason = None) -> None:
+def rollback(by: By, reason: ReasonOption = None) -> None:
     """Go back to the model that was live before this one."""
     results.print(f"Model {_registry().roll_back(by, reason)} is live again.")
 
 
 @models.command()
-def suspend(by: By, reason: Reason = None) -> None:
+def suspend(by: By, reason: ReasonOption = None) -> None:
     """Send every referral to manual triage until a model is approved."""
     results.print(f"Model {_registry().suspend(by, reason)} is suspended.")
 
@@ -148,7 +148,7 @@ def retrain(
     since: Annotated[
         datetime | None, Option(help="Use the cases received from this time (UTC) on.")
     ] = None,
-    reason: Reason = None,
+    reason: ReasonOption = None,
 ) -> None:
     """Have the worker make a candidate from the archive, or the first model if there is none."""
     from streams.retraining.manual_job import request_job

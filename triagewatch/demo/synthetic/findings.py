@@ -20,7 +20,7 @@ class Complaint:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ClinicalPicture:
     """What a policy sees. A model sees only the note, which may leave some of it out."""
 
     complaint: Complaint

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from triagewatch.demo.synthetic.findings import Findings, Severity
+from triagewatch.demo.synthetic.findings import ClinicalPicture, Severity
 
 MIN_WORDS = 15
 TYPO_SHARE = 0.12
@@ -52,7 +52,7 @@ _CLOSINGS = (
 )
 
 
-def write_note(findings: Findings, age: int, sex: str, random: Random) -> str:
+def write_note(findings: ClinicalPicture, age: int, sex: str, random: Random) -> str:
     complaint = findings.complaint
     name = random.choice(complaint.names)
     # Referrers give severity as a word, as its effect on the patient, or mostly as both.
@@ -85,7 +85,7 @@ def write_note(findings: Findings, age: int, sex: str, random: Random) -> str:
     return _as_typed(note, random)
 
 
-def _red_flags(findings: Findings, random: Random) -> list[str]:
+def _red_flags(findings: ClinicalPicture, random: Random) -> list[str]:
     """The flag that is there, and some that were asked about and are not."""
     sentences = [random.choice(_PRESENT).format(findings.red_flag)] if findings.red_flag else []
     others = [flag for flag in findings.complaint.red_flags if flag != findings.red_flag]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from random import Random
 
-from triagewatch.demo.synthetic.findings import COMPLAINTS, Findings, Severity
+from triagewatch.demo.synthetic.findings import COMPLAINTS, ClinicalPicture, Severity
 from triagewatch.demo.synthetic.notes import write_note
 
 SITES = ("north", "central", "south")
@@ -19,7 +19,7 @@ class SyntheticReferral:
     age: int
     sex: str
     site: str
-    findings: Findings
+    findings: ClinicalPicture
 
 
 def generate_referrals(count: int, seed: int) -> list[SyntheticReferral]:
@@ -34,7 +34,7 @@ def _draw(referral_id: str, random: Random) -> SyntheticReferral:
     complaint = random.choice(COMPLAINTS)
     [severity] = random.choices(list(SEVERITY_SHARES), list(SEVERITY_SHARES.values()))
     flagged = random.random() < RED_FLAG_SHARES[severity]
-    findings = Findings(
+    findings = ClinicalPicture(
         complaint,
         severity,
         red_flag=random.choice(complaint.red_flags) if flagged else None,

@@ -110,4 +110,4 @@ def test_the_number_of_groups_is_bounded():
     for referral in range(400):
         rig.outcomes("a", first=referral, groups={"bed": referral})
     assert rig.run().judged == 400
-    assert len(rig.store.state().versions["v1"].groups) == MAX_SUBGROUPS
+    assert len(rig.store.state().versions.by_name["v1"].groups) == MAX_SUBGROUPS

@@ -5,6 +5,7 @@ from schemas import Scale
 from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
 from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state.state import ModelFindings
 
 MODEL = Model("v1", Scale.of("1234"), 1000, ["site = north", "site = south"])
 SIZE = 8000
@@ -29,13 +30,14 @@ class Stream:
     def events(self, batch=SIZE):
         times, snapshot, events = 1.7e9 + 600.0 * np.arange(SIZE), None, []
         outcomes = Outcomes(self.rows, self.labels, times, np.arange(SIZE) // 4, self.groups)
+        findings = ModelFindings()
         for start in range(0, SIZE, batch):
-            watch = ModelMonitor(MODEL, MonitorRules(), snapshot)
+            monitor = ModelMonitor(MODEL, MonitorRules(), findings, snapshot)
             moments = [
                 Moment(str(row), times[row]) for row in range(start, min(SIZE, start + batch))
             ]
-            events += watch.judge(outcomes[start : start + batch], moments.__getitem__, False)
-            snapshot = watch.snapshot()
+            events += monitor.judge(outcomes[start : start + batch], moments.__getitem__, False)
+            snapshot = monitor.snapshot()
         return events
 
 
@@ -63,7 +65,7 @@ def test_a_lasting_change_is_one_event_that_says_what_changed(stream):
     assert figures.labelled_share == pytest.approx(0.8, abs=0.02)
 
 
-def test_a_change_that_is_undone_is_resolved_and_the_watch_goes_on(stream):
+def test_a_change_that_is_undone_is_resolved_and_the_monitor_goes_on(stream):
     stream.move(-1, start=2000, end=4000)
     stream.move(+1, start=6000)
     first, resolved, second = stream.events()

@@ -130,7 +130,13 @@ def test_classes_that_look_alike_stay_distinct(store):
     rig.outcomes(["101", *others], probabilities={"101": 0.6, **others})
     counts = rig.run()
     assert (counts.judged, counts.errors) == (5, 4)
-    assert store.state().versions["v1"].classes == ("0101", "101", "NA", "None", "cardiology")
+    assert store.state().versions.by_name["v1"].classes == (
+        "0101",
+        "101",
+        "NA",
+        "None",
+        "cardiology",
+    )
 
 
 def test_an_unknown_label_is_one_dead_letter_that_does_not_quote_it(store):
@@ -172,10 +178,10 @@ def test_a_nan_is_counted_and_changes_nothing_else(store):
     rig = Rig(store)
     rig.outcomes("aab")
     counts = rig.run()
-    watch, versions = store.watch("v1"), store.state().versions
+    memory, findings = store.memory("v1"), store.state().findings
     rig.predict(3, probabilities={"a": float("nan"), "b": 0.1})
     assert rig.run() == msgspec.structs.replace(counts, dead_letters=1)
-    assert (store.watch("v1"), store.state().versions) == (watch, versions)
+    assert (store.memory("v1"), store.state().findings) == (memory, findings)
     assert store.entries(["3"]) == [None]
 
     rig.outcomes("a" * 10 + "b" * 60, first=4, probabilities={"a": 1, "b": 0})

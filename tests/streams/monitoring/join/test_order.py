@@ -41,7 +41,7 @@ def test_a_referral_holds_up_those_behind_it_until_its_wait_is_over(store):
     rig.predict(0)
     rig.outcomes("aa", first=1)
     assert rig.run(HOUR - 10).waiting == 3
-    held_up = store.state().held_up
+    held_up = store.state().join.held_up
     assert (held_up.referral_id, held_up.until) == ("0", START + HOUR)
     assert rig.run(20).judged == 2
     rig.label(0, "b")
@@ -100,7 +100,7 @@ def test_in_the_first_two_weeks_many_missing_labels_are_waited_for():
         rig.predict(referral)
     rig.outcomes("a" * 40, first=10)
     assert rig.run(13 * DAY).judged == 0
-    assert rig.store.state().held_up.until is None
+    assert rig.store.state().join.held_up.until is None
     assert rig.run(2 * DAY).judged == 40
 
 
@@ -112,7 +112,7 @@ def test_a_clinic_learns_to_wait_for_its_slow_overrides():
     rig.now += 20 * DAY
     rig.predict(100)
     rig.run()
-    held_up = rig.store.state().held_up
+    held_up = rig.store.state().join.held_up
     assert 3 * DAY <= held_up.until - held_up.predicted_at <= 3 * DAY * WAITS[1] / WAITS[0]
 
 

@@ -3,10 +3,11 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from schemas import DriftEvent, Scale
+from schemas import Scale
+from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.drift.model_monitor import Model
 from streams.monitoring.offline.log_monitor import UNLABELLED, Log, ModelLog, judge_log
-from streams.monitoring.rules import DETECTOR_NAMES, MonitorRules
+from streams.monitoring.rules import MonitorRules
 from tests.streams.monitoring.rig import DAY, HOUR, START, TOPICS, Rig
 
 
@@ -56,15 +57,13 @@ def test_history_published_events_and_counts_agree_when_every_detector_fires(sto
         counts = rig.run()
 
     published = rig.read(TOPICS.drift) + rig.read(TOPICS.drift_signals)
-    assert all(map(rig.drifts, DETECTOR_NAMES))
+    assert all(map(rig.drifts, DETECTORS))
     assert sorted((e["event_id"], e["position"], e["summary"]) for e in published) == sorted(
         (e.event_id, e.position, e.summary) for e in history
     )
     assert (counts.judged, counts.errors) == (findings.judged, findings.errors) == (400, 220)
-    (still_open,) = store.state().versions["v1"].incidents.values()
-    assert [DriftEvent.decode(still_open).event_id] == [
-        event["event_id"] for event in rig.read(TOPICS.drift)
-    ]
+    (still_open,) = store.state().open_incidents
+    assert [still_open.event_id] == [event["event_id"] for event in rig.read(TOPICS.drift)]
 
 
 def test_without_label_times_unlabelled_rows_are_skipped():

@@ -1,0 +1,126 @@
+"""Is the model safe to rely on now? For the console, reports, `status` and the metrics alike.
+
+"Yes" has to be earned: it is the answer only when every check here finds nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from humanize import naturaldelta
+
+from schemas import DriftEvent
+from streams.monitoring.join.label_wait import DAY, HOUR
+from streams.monitoring.state.state import State
+from streams.registry.audit_log import AuditLog
+from streams.runtime.heartbeat import STALE_AFTER_SECONDS
+
+# A wholesale change shows in tens of outcomes, and most others within a few hundred.
+MIN_OUTCOMES = 100
+# Labels pause for a long weekend, on top of their usual delay.
+QUIET_SPELL = 4 * DAY
+FAR_BEHIND = HOUR
+MANY_RECORDS = 1000
+
+AnswerName = Literal["yes", "with_care", "cannot_tell", "no", "suspended"]
+
+
+@dataclass(frozen=True)
+class Services:
+    """What Kafka says of them. A file has none."""
+
+    lags: dict[str, int | None] = field(default_factory=dict)  # None if it has never run
+    stopped: list[str] = field(default_factory=list)  # those with no worker in their group
+    fault: str | None = None
+
+
+class Reason(NamedTuple):
+    cause: str  # for the metrics
+    text: str
+
+
+class Answer(NamedTuple):
+    name: AnswerName
+    reasons: list[Reason]
+    doubts: list[Reason]  # why it may be out of date
+    incidents: list[DriftEvent]
+
+
+def answer_for(
+    state: State,
+    at: float,
+    audit_log: AuditLog,
+    services: Services | None,
+    faults: Sequence[str] = (),
+) -> Answer:
+    """`faults` say what could not be read. With an empty audit log, the models topic counts."""
+    ours = audit_log.current or state.versions.current
+    is_suspended = not audit_log.live if audit_log.current else state.versions.is_suspended
+    version = ours or state.versions.latest
+    # After a restore, the monitor learns that a model is back only from its next prediction.
+    incidents = state.findings.openings(dict.fromkeys([*state.serving, ours or ""]))
+    doubts = [Reason("unreadable", fault) for fault in faults]
+    if services and not faults:
+        doubts += _doubts(state, at, ours, services)
+    if is_suspended:
+        text = "Every referral goes to manual triage until a model is approved."
+        return Answer("suspended", [Reason("suspended", text)], doubts, incidents)
+    if incidents:
+        return Answer("no", [_incident(event, version) for event in incidents], doubts, incidents)
+    warnings = [Reason(event.detector, event.summary) for event in state.open_warnings]
+    warnings += _backlogs(services) if services and ours else ()
+    thin = [] if doubts else list(_thin_evidence(state, at, version))
+    if doubts or thin:
+        return Answer("cannot_tell", thin + warnings, doubts, [])
+    if warnings:
+        return Answer("with_care", warnings, [], [])
+    text = "Its predictions are being checked against clinicians' decisions, and no alarm is open."
+    return Answer("yes", [Reason("checked", text)], [], [])
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _incident(opening: DriftEvent, version: str | None) -> Reason:
+    whose = "" if opening.model_version == version else f"Model {opening.model_version}: "
+    return Reason("incident", whose + opening.summary)
+
+
+def _doubts(state: State, at: float, ours: str | None, services: Services) -> Iterator[Reason]:
+    if services.fault:
+        yield Reason("unreadable", services.fault)
+    if ours in state.versions.by_name and ours not in state.serving:
+        yield Reason("behind", "The monitor has not yet heard that this model is back in use.")
+    lag = services.lags.get("monitor")
+    if not state.stepped_at:
+        yield Reason("silent", "The monitor has never run, or has lost its memory.")
+    elif (silence := at - state.stepped_at) > STALE_AFTER_SECONDS:
+        yield Reason("silent", f"The monitor has been silent for {naturaldelta(silence)}.")
+    elif lag and (lag > MANY_RECORDS or at - state.clock > FAR_BEHIND):
+        yield Reason(
+            "behind", f"The monitor is behind, with {plural(lag, 'message')} still to read."
+        )
+
+
+def _thin_evidence(state: State, at: float, version: str | None) -> Iterator[Reason]:
+    found = state.findings.of(version)
+    if version is None:
+        yield Reason("few_outcomes", "No model has made a prediction yet.")
+    elif found.judged < MIN_OUTCOMES:
+        text = (
+            f"This model's predictions have been checked against {plural(found.judged, 'decision')}"
+        )
+        yield Reason("few_outcomes", f"{text} so far. It takes {MIN_OUTCOMES} to say anything.")
+    elif (age := at - (found.checked_to or at)) > state.join.wait + QUIET_SPELL:
+        yield Reason(
+            "stale", f"The newest referral that has been checked is {naturaldelta(age)} old."
+        )
+
+
+def _backlogs(services: Services) -> Iterator[Reason]:
+    if "inference" in services.stopped:
+        text = "The inference service is not running, so new referrals get no prediction."
+        yield Reason("inference", text)
+    if (waiting := services.lags.get("inference") or 0) > MANY_RECORDS:
+        yield Reason("inference", f"{plural(waiting, 'referral')} have no prediction yet.")

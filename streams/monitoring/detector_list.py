@@ -1,0 +1,30 @@
+"""The detectors that the monitor runs. Reading the list loads none of them, which is slow."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from detectors import Detector
+
+
+class ListedDetector(NamedTuple):
+    path: str
+    title: str
+    meaning: str
+
+
+DETECTORS = {
+    "betting": ListedDetector(
+        "detectors:BettingDetector", "Betting", "Any kind of override that has become more common"
+    ),
+    "cddm": ListedDetector(
+        "detectors:CDDM", "CDDM", "More errors than the model's confidence predicts"
+    ),
+    "hddm_a": ListedDetector("detectors:HDDMA", "HDDM-A", "A rise in errors, for any reason"),
+    "rddm": ListedDetector("detectors:RDDM", "RDDM", "Errors above their lowest level so far"),
+}
+
+
+def new_detectors(tuned: "Detector") -> list["Detector"]:
+    """One of each, with default settings unless it is the one that is `tuned`."""
+    return [tuned if n == tuned.name else resolve_name(d.path)() for n, d in DETECTORS.items()]
