@@ -3,7 +3,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from tests.browser import assert_fits_a_phone
 from tests.live.site import COMMAND
@@ -45,7 +45,16 @@ def go(page, name):
 
 
 def wait_to_see(site, page, text):
-    site.wait_for(lambda: page.reload() and text in page.inner_text("main"))
+    def is_there():
+        try:
+            page.reload()
+        except Error as error:
+            if "ERR_ABORTED" not in error.message:
+                raise
+            return False  # the overview reloads itself each minute, which cuts ours short
+        return text in page.inner_text("main")
+
+    site.wait_for(is_there, pause=1)
 
 
 @pytest.mark.early
