@@ -8,21 +8,20 @@ import asyncio
 import logging
 import os
 import signal
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn, Protocol, cast
+from typing import Any, NamedTuple, NoReturn, Protocol
 
-from aiokafka.errors import CommitFailedError, IllegalStateError
+import faust
 from more_itertools import constrained_batches
 
 from streams.kafka.admin import TopicsChangedError
 from streams.kafka.topics import Record
 from streams.runtime import metrics
+from streams.runtime.consumer import Bundle, GroupConsumer
 from streams.runtime.context import ServiceContext
-from streams.runtime.faust_app import Consumer, faust_app
 
 BUNDLES_A_BATCH = 2
 TICK_SECONDS = 1.0
@@ -59,24 +58,19 @@ class _Agent:
     def __init__(self, context: ServiceContext, service: Service) -> None:
         self._context, self._service = context, service
         self._worker = ThreadPoolExecutor(max_workers=1)
-        self._folder = tempfile.TemporaryDirectory()  # Faust wants one, and keeps nothing there
+        self._asked_to_stop = False
 
     async def serve(self) -> NoReturn:
-        context, loop = self._context, asyncio.get_running_loop()
-        self._app = app = faust_app(
-            context.role,
-            context.broker,
-            self._folder.name,
-            self._service.batching.records // BUNDLES_A_BATCH,
-        )
+        loop = asyncio.get_running_loop()
+        self._consumer = GroupConsumer(self._context.broker, self._context.role)
         self._fault: asyncio.Future[BaseException | None] = loop.create_future()
-        topics = app.topic(*context.inputs, key_serializer="raw", value_serializer="raw")
-        app.agent(topics, name=context.role)(self._consume)
-        self._asked_to_stop = False
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, self._end, None)
-        _tasks = [loop.create_task(task) for task in (self._run_faust(), self._keep_ticking())]
-        await self._leave(await self._fault)
+        feeding = loop.create_task(self._end_after(self._feed_agent()))
+        self._ticking = loop.create_task(self._end_after(self._keep_ticking()))
+        fault = await self._fault
+        feeding.cancel()
+        await self._leave(fault)
 
     async def _leave(self, fault: BaseException | None) -> NoReturn:
         context, why_again = self._context, _reason_to_start_again(fault)
@@ -85,7 +79,6 @@ class _Agent:
         else:
             with suppress(Exception):
                 await asyncio.wait_for(asyncio.shield(self._leave_group(fault)), STOP_SECONDS)
-        self._folder.cleanup()
         if why_again and not self._asked_to_stop:
             context.start_again(why_again)
         context.heartbeat.stop()
@@ -94,64 +87,69 @@ class _Agent:
     async def _leave_group(self, fault: BaseException | None) -> None:
         """Committing and leaving are a courtesy to the next worker."""
         if isinstance(fault, TopicsChangedError):
-            await cast(Consumer, self._app.consumer).abandon(fault.recreated)
-        await self._app.stop()
+            await self._consumer.abandon(fault.recreated)
+        await self._consumer.stop()
 
     def _end(self, fault: BaseException | None) -> None:
         self._asked_to_stop |= fault is None
         if not self._fault.done():
             self._fault.set_result(fault)
 
-    async def _run_faust(self) -> None:
+    async def _end_after(self, endless: Awaitable[None]) -> None:
+        """Faust must see no exception, or it would start the agent again at the next batch."""
         try:
-            await self._app.start()
-            await self._app.wait()
-        except Exception as error:
-            self._end(error)
+            await endless
+        except Exception as fault:
+            self._end(fault)
         else:
-            self._end(self._app.crash_reason or RuntimeError())
+            self._end(RuntimeError())
+
+    async def _feed_agent(self) -> None:
+        # Only the agent is started. The app would connect to Kafka with clients of its own.
+        app = faust.App(self._context.broker.group(self._context.role))
+        app.finalize()
+        app.flow_control.resume()  # channels are shut until then
+        channel = app.channel(maxsize=BUNDLES_A_BATCH)
+
+        @app.agent(channel, name=self._context.role)
+        async def agent(stream: faust.StreamT[Bundle]) -> None:
+            await self._end_after(self._consume(stream))
+
+        await agent.start()
+        size = self._service.batching.records // BUNDLES_A_BATCH
+        async for bundle in self._consumer.bundles(size):
+            await channel.send(value=bundle)
 
     async def _consume(self, stream: Any) -> None:
         batching = self._service.batching
         async for bundles in stream.take(BUNDLES_A_BATCH, within=batching.seconds):
-            records = [record for bundle in bundles for record in bundle.records]
-            for batch in constrained_batches(
-                records, batching.bytes, get_len=lambda record: len(record.value), strict=False
-            ):
-                with metrics.BATCH_SECONDS.time():
-                    await self._work(self._service.handle, list(batch))
-                self._context.heartbeat.beat()
-            await cast(Consumer, self._app.consumer).note_handled(bundles)
+            async with self._consumer.handling(bundles) as records:
+                for batch in constrained_batches(
+                    records, batching.bytes, get_len=lambda record: len(record.value), strict=False
+                ):
+                    with metrics.BATCH_SECONDS.time():
+                        await self._work(self._service.handle, list(batch))
+                    self._context.heartbeat.beat()
             metrics.RECORDS.inc(len(records))
 
     async def _keep_ticking(self) -> None:
         while True:
             has_more = await self._work(self._service.tick)
-            if refusal := cast(Consumer, self._app.consumer).refusal:
-                self._end(refusal)
             # A tick alone is no sign of health: the consumer behind it may have stopped.
-            fetched_at = cast(Consumer, self._app.consumer).fetched_at
+            fetched_at = self._consumer.fetched_at
             if fetched_at and time.monotonic() - fetched_at < FETCHING_WITHIN_SECONDS:
                 self._context.heartbeat.beat()
             if not has_more:
                 await asyncio.sleep(TICK_SECONDS)
 
     async def _work(self, task: Callable[..., Any], *arguments: object) -> Any:
-        """After a fault this never returns, so nothing unfinished is committed."""
         work = self._worker.submit(self._context.perform, task, *arguments)
-        try:
-            return await asyncio.wrap_future(work)
-        except Exception as fault:
-            self._end(fault)
-            await asyncio.Event().wait()
+        return await asyncio.wrap_future(work)
 
 
 def _reason_to_start_again(fault: BaseException | None) -> str | None:
     if isinstance(fault, TopicsChangedError):
         return str(fault)
-    # Faust gives up on these, which come with an outage or a change of group.
-    if getattr(fault, "retriable", False) or isinstance(
-        fault, CommitFailedError | IllegalStateError
-    ):
+    if getattr(fault, "retriable", False):  # aiokafka gives up on an outage while it starts
         return f"it lost its Kafka consumer ({type(fault).__name__})"
     return None

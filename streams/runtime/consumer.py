@@ -1,0 +1,106 @@
+"""A member of a Kafka group that fetches ahead, and commits only what has been handled.
+
+Faust's own consumer cannot skip aborted transactions without transactions of its own, commits
+messages that an exception or a rebalance cut short, and costs more a record than the monitor does.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import CommitFailedError
+
+from streams.kafka.clients import FETCH_WAIT_MS, NEW_PARTITIONS_MS, Broker, record_of
+from streams.kafka.topics import Record
+
+
+class Bundle(NamedTuple):
+    """All that one fetch brought."""
+
+    number: int
+    records: list[Record]
+    ends: dict[TopicPartition, int]
+
+
+class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, broker: Broker, role: str) -> None:
+        self._client = AIOKafkaConsumer(
+            bootstrap_servers=broker.servers,
+            client_id="triagewatch",
+            group_id=broker.group(role),
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            # While a fetch waits on a quiet topic, the busy ones on that broker cannot be fetched.
+            fetch_max_wait_ms=FETCH_WAIT_MS,
+            metadata_max_age_ms=NEW_PARTITIONS_MS,
+            session_timeout_ms=10_000,
+            rebalance_timeout_ms=60_000,  # for the slowest batch to finish
+            request_timeout_ms=90_000,  # a request to join lasts as long as the rebalance
+            max_poll_interval_ms=1_000_000,  # nothing is fetched while a batch waits out an outage
+            **broker.access.client_options,
+        )
+        self._client.subscribe(broker.topics.read_by(role), listener=self)
+        self.fetched_at: float | None = None  # even an idle consumer asks every second
+        self._fetched = self._next_to_handle = 0
+        self._handling = asyncio.Lock()
+        self._uncommitted: dict[TopicPartition, int] = {}
+        self._committing = asyncio.create_task(self._commit())
+
+    async def bundles(self, size: int) -> AsyncIterator[Bundle]:
+        await self._client.start()
+        while True:
+            self.fetched_at = time.monotonic()
+            if fetched := await self._client.getmany(timeout_ms=1000, max_records=size):
+                records = [record_of(record) for run in fetched.values() for record in run]
+                ends = {partition: run[-1].offset + 1 for partition, run in fetched.items()}
+                self._fetched += 1
+                yield Bundle(self._fetched - 1, records, ends)
+
+    @asynccontextmanager
+    async def handling(self, bundles: Iterable[Bundle]) -> AsyncIterator[list[Record]]:
+        """Give the records that are still ours, and commit them unless the block raises."""
+        async with self._handling:
+            ours = [bundle for bundle in bundles if bundle.number >= self._next_to_handle]
+            if any(bundle.number != due for due, bundle in enumerate(ours, self._next_to_handle)):
+                raise RuntimeError("a bundle was lost, and a commit would skip its records")
+            yield [record for bundle in ours for record in bundle.records]
+            for bundle in ours:
+                self._uncommitted |= bundle.ends
+                self._next_to_handle = max(self._next_to_handle, bundle.number + 1)
+            if self._committing.done():
+                self._committing.result()
+                self._committing = asyncio.create_task(self._commit())
+
+    async def on_partitions_revoked(self, revoked: object) -> None:
+        await self._finish_batch()
+        await asyncio.wait([self._committing])
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        """aiokafka starts each from its committed offset, even one that was ours before."""
+
+    async def abandon(self, recreated: Collection[str]) -> None:
+        """Commit nothing more, and take back what may have been committed to the new topics."""
+        await self._finish_batch()
+        self._committing.cancel()
+        self._uncommitted = {p: 0 for p in self._client.assignment() if p.topic in recreated}
+        await self._commit()
+
+    async def stop(self) -> None:
+        await self.on_partitions_revoked(self._client.assignment())
+        await self._client.stop()
+
+    async def _finish_batch(self) -> None:
+        """What was fetched ahead of it is left to the partitions' next owner."""
+        self._next_to_handle = self._fetched
+        async with self._handling:
+            pass
+
+    async def _commit(self) -> None:
+        while self._uncommitted:
+            offsets, self._uncommitted = self._uncommitted, {}
+            with suppress(CommitFailedError):  # the group has moved on, and reads them again
+                await self._client.commit(offsets)

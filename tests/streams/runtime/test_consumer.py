@@ -1,0 +1,136 @@
+import asyncio
+import uuid
+from contextlib import asynccontextmanager, closing
+from datetime import timedelta
+
+import pytest
+from kafka import KafkaProducer
+
+from streams.kafka.admin import Cluster
+from streams.kafka.clients import Broker
+from streams.runtime.consumer import GroupConsumer
+
+ROLE = "inference"
+WITHIN_SECONDS = 60
+
+
+@pytest.fixture
+def broker(kafka_address):
+    broker = Broker(kafka_address, f"test-{uuid.uuid4().hex[:8]}")
+    with closing(Cluster(broker)) as cluster:
+        cluster.provide(broker.topics, timedelta(days=1))
+    return broker
+
+
+def send(broker, *values):
+    with closing(KafkaProducer(bootstrap_servers=broker.servers)) as producer:
+        for value in values:
+            producer.send(broker.topics.referrals, value, partition=0).get()
+
+
+def committed(broker):
+    with closing(Cluster(broker)) as cluster:
+        return sum(cluster.committed(ROLE).values())
+
+
+def run(scenario):
+    return asyncio.run(asyncio.wait_for(scenario, WITHIN_SECONDS))
+
+
+@asynccontextmanager
+async def member(broker):
+    """A consumer, and its bundles of one record each."""
+    consumer = GroupConsumer(broker, ROLE)
+    try:
+        yield consumer, consumer.bundles(1)
+    finally:
+        await consumer.stop()
+
+
+async def handle(consumer, *bundles):
+    async with consumer.handling(bundles) as records:
+        return [record.value for record in records]
+
+
+def test_an_aborted_transaction_is_not_read(broker):
+    producer = KafkaProducer(bootstrap_servers=broker.servers, transactional_id=broker.prefix)
+    with closing(producer):
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(broker.topics.referrals, b"aborted", partition=0).get()
+        producer.abort_transaction()
+    send(broker, b"kept")
+
+    async def first():
+        async with member(broker) as (consumer, bundles):
+            return await handle(consumer, await anext(bundles))
+
+    assert run(first()) == [b"kept"]
+
+
+def test_what_failed_or_was_only_fetched_is_not_committed(broker):
+    send(broker, b"handled", b"failed", b"fetched")
+
+    async def scenario():
+        async with member(broker) as (consumer, bundles):
+            handled, failed, fetched = [await anext(bundles) for _ in range(3)]
+            await handle(consumer, handled)
+            with pytest.raises(ZeroDivisionError):
+                async with consumer.handling([failed]):
+                    raise ZeroDivisionError
+            with pytest.raises(RuntimeError, match="lost"):
+                await handle(consumer, fetched)
+
+    run(scenario())
+    assert committed(broker) == 1
+
+
+def test_nothing_is_committed_past_a_lost_bundle(broker):
+    send(broker, b"lost", b"next")
+
+    async def scenario():
+        async with member(broker) as (consumer, bundles):
+            await anext(bundles)
+            with pytest.raises(RuntimeError, match="lost"):
+                await handle(consumer, await anext(bundles))
+
+    run(scenario())
+    assert committed(broker) == 0
+
+
+def test_a_rebalance_waits_for_the_batch_in_hand_and_the_rest_is_delivered_once(broker):
+    send(broker, b"in hand", b"ahead")
+
+    async def next_values(consumer, bundles):
+        return await handle(consumer, await anext(bundles))
+
+    async def scenario():
+        async with member(broker) as (consumer, bundles), member(broker) as second:
+            in_hand, ahead = await anext(bundles), await anext(bundles)
+            async with consumer.handling([in_hand]):
+                joining = asyncio.create_task(next_values(*second))
+                await asyncio.sleep(4)  # a heartbeat brings the news within 3 s
+            assert await handle(consumer, ahead) == []
+            staying = asyncio.create_task(next_values(consumer, bundles))
+            values = await next(asyncio.as_completed([joining, staying]))
+            joining.cancel()
+            staying.cancel()
+            return values
+
+    assert run(scenario()) == [b"ahead"]
+    assert committed(broker) == 2
+
+
+def test_offsets_in_a_topic_made_again_are_taken_back(broker):
+    send(broker, b"old", b"old")
+
+    async def scenario():
+        async with member(broker) as (consumer, bundles):
+            await handle(consumer, await anext(bundles))
+            while not await asyncio.to_thread(committed, broker):
+                pass
+            await handle(consumer, await anext(bundles))
+            await consumer.abandon([broker.topics.referrals])
+
+    run(scenario())
+    assert committed(broker) == 0
