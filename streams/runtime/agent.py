@@ -77,7 +77,7 @@ class _Agent:
         if fault and not why_again:
             log.error("%s failed; its batch will be delivered again", context.role, exc_info=fault)
         else:
-            with suppress(Exception):
+            with suppress(Exception, asyncio.CancelledError):
                 await asyncio.wait_for(asyncio.shield(self._leave_group(fault)), STOP_SECONDS)
         if why_again and not self._asked_to_stop:
             context.start_again(why_again)
@@ -99,10 +99,10 @@ class _Agent:
         """Faust must see no exception, or it would start the agent again at the next batch."""
         try:
             await endless
-        except Exception as fault:
+        except BaseException as fault:  # aiokafka lets its own tasks' cancellations escape
             self._end(fault)
         else:
-            self._end(RuntimeError())
+            self._end(RuntimeError("the stream has ended"))
 
     async def _feed_agent(self) -> None:
         # Only the agent is started. The app would connect to Kafka with clients of its own.

@@ -18,7 +18,7 @@ from streams.kafka.topics import Record
 
 
 class Bundle(NamedTuple):
-    """All that one fetch brought."""
+    """All that one fetch brought, and the offsets to commit once it is handled."""
 
     number: int
     records: list[Record]
@@ -46,6 +46,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._client.subscribe(broker.topics.read_by(role), listener=self)
         self.fetched_at: float | None = None  # even an idle consumer asks every second
         self._fetched = self._next_to_handle = 0
+        self._fetched_to: dict[TopicPartition, int] = {}  # empty during a rebalance
         self._handling = asyncio.Lock()
         self._uncommitted: dict[TopicPartition, int] = {}
         self._committing = asyncio.create_task(self._commit())
@@ -57,8 +58,10 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             if fetched := await self._client.getmany(timeout_ms=1000, max_records=size):
                 records = [record_of(record) for run in fetched.values() for record in run]
                 ends = {partition: run[-1].offset + 1 for partition, run in fetched.items()}
-                self._fetched += 1
-                yield Bundle(self._fetched - 1, records, ends)
+                yield self._bundle(records, ends)
+            for partition in self._fetched_to.keys() - fetched.keys():
+                if (end := await self._skipped_to(partition)) is not None:
+                    yield self._bundle([], {partition: end})
 
     @asynccontextmanager
     async def handling(self, bundles: Iterable[Bundle]) -> AsyncIterator[list[Record]]:
@@ -76,11 +79,13 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._committing = asyncio.create_task(self._commit())
 
     async def on_partitions_revoked(self, revoked: object) -> None:
+        self._fetched_to = {}
         await self._finish_batch()
         await asyncio.wait([self._committing])
 
-    def on_partitions_assigned(self, assigned: object) -> None:
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         """aiokafka starts each from its committed offset, even one that was ours before."""
+        self._fetched_to = dict.fromkeys(assigned, 0)
 
     async def abandon(self, recreated: Collection[str]) -> None:
         """Commit nothing more, and take back what may have been committed to the new topics."""
@@ -92,6 +97,20 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
     async def stop(self) -> None:
         await self.on_partitions_revoked(self._client.assignment())
         await self._client.stop()
+
+    def _bundle(self, records: list[Record], ends: dict[TopicPartition, int]) -> Bundle:
+        self._fetched_to |= ends
+        self._fetched += 1
+        return Bundle(self._fetched - 1, records, ends)
+
+    async def _skipped_to(self, partition: TopicPartition) -> int | None:
+        """The position, if transaction markers or aborted records have moved it."""
+        if partition in self._fetched_to:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0):  # a wait would let a rebalance in
+                    position: int = await self._client.position(partition)
+                    return position if position != self._fetched_to[partition] else None
+        return None
 
     async def _finish_batch(self) -> None:
         """What was fetched ahead of it is left to the partitions' next owner."""

@@ -6,16 +6,14 @@ import signal
 import sys
 from collections.abc import Callable
 from datetime import timedelta
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.runtime.heartbeat import Heartbeat
-from streams.runtime.retry import retry_through_outages
+from streams.runtime.retry import Result, retry_through_outages
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 

@@ -52,20 +52,66 @@ async def handle(consumer, *bundles):
         return [record.value for record in records]
 
 
-def test_an_aborted_transaction_is_not_read(broker):
+def transact(broker, value, commit):
     producer = KafkaProducer(bootstrap_servers=broker.servers, transactional_id=broker.prefix)
     with closing(producer):
         producer.init_transactions()
         producer.begin_transaction()
-        producer.send(broker.topics.referrals, b"aborted", partition=0).get()
-        producer.abort_transaction()
+        producer.send(broker.topics.referrals, value, partition=0).get()
+        producer.commit_transaction() if commit else producer.abort_transaction()
+
+
+async def next_values(consumer, bundles):
+    while not (values := await handle(consumer, await anext(bundles))):
+        pass
+    return values
+
+
+def test_an_aborted_transaction_is_not_read(broker):
+    transact(broker, b"aborted", commit=False)
     send(broker, b"kept")
 
     async def first():
-        async with member(broker) as (consumer, bundles):
-            return await handle(consumer, await anext(bundles))
+        async with member(broker) as joined:
+            return await next_values(*joined)
 
     assert run(first()) == [b"kept"]
+
+
+@pytest.mark.parametrize(("commits", "end"), [([True], 2), ([False], 2), ([True, False], 4)])
+def test_an_idle_group_commits_past_markers_and_aborted_records(broker, commits, end):
+    for commit in commits:
+        transact(broker, b"record", commit)
+
+    async def scenario():
+        async with member(broker) as (consumer, bundles):
+
+            async def consume():
+                async for bundle in bundles:
+                    await handle(consumer, bundle)
+
+            consuming = asyncio.create_task(consume())
+            while await asyncio.to_thread(committed, broker) != end:
+                assert not consuming.done()
+            consuming.cancel()
+
+    run(scenario())
+    with closing(Cluster(broker)) as cluster:
+        assert sum(cluster.ends([broker.topics.referrals]).values()) == end
+
+
+def test_a_marker_is_not_committed_past_a_record_that_a_rebalance_dropped(broker):
+    transact(broker, b"dropped", commit=True)
+
+    async def scenario():
+        async with member(broker) as (consumer, bundles):
+            await anext(bundles)
+            await consumer.on_partitions_revoked(None)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(anext(bundles), 3)
+
+    run(scenario())
+    assert committed(broker) == 0
 
 
 def test_what_failed_or_was_only_fetched_is_not_committed(broker):
@@ -100,9 +146,6 @@ def test_nothing_is_committed_past_a_lost_bundle(broker):
 
 def test_a_rebalance_waits_for_the_batch_in_hand_and_the_rest_is_delivered_once(broker):
     send(broker, b"in hand", b"ahead")
-
-    async def next_values(consumer, bundles):
-        return await handle(consumer, await anext(bundles))
 
     async def scenario():
         async with member(broker) as (consumer, bundles), member(broker) as second:
