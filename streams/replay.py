@@ -21,7 +21,7 @@ from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
-from streams.retraining.shadowing import score_candidates
+from streams.retraining.training_process import score_candidates
 
 # Messages between two looks at the registry: a new model waits for 25 referrals or so.
 DELIVERIES_A_BATCH = 50
@@ -125,7 +125,7 @@ class Replay:
             self._retrainer.consume([r for r in records if r.topic in archived], self._now)
             self._retrainer.forget_old_cases(self._now)
             if self._retrainer.is_due(self._now):
-                attempt(self.registry, self._retraining, progress)
+                self._retrainer.note_attempt(attempt(self.registry, self._retraining, progress))
 
     def _publish(self, messages: Sequence[Outgoing]) -> None:
         for message in messages:

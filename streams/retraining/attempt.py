@@ -1,5 +1,6 @@
 """One try at the current job: make a candidate, and put it through the gate."""
 
+import logging
 import math
 import shutil
 from collections import Counter
@@ -28,47 +29,55 @@ from streams.retraining.rules import RetrainingRules
 MIN_CASES_OF_NEW_CLASS = 10
 BASELINE_CASES = 500
 
+log = logging.getLogger("streams.retraining")
+
 
 def attempt(
     registry: Registry, rules: RetrainingRules, progress: Progress | None = None
-) -> str | None:
-    """Return the version of the model that was registered, if it came to that."""
-    jobs = JobFile(registry.home)
-    job = jobs.read().job
+) -> Job | None:
+    """Return the job as it now stands, for `Retrainer.note_attempt`. None if none is training."""
+    job_state = JobFile(registry.home).read()
+    job, folder = job_state.job, registry.home / ".candidate"
     if job is None or job.state != "training":
         return None
-    version, folder = None, registry.home / ".candidate"
     try:
-        version = _Attempt(job, registry, rules).run(folder / "model", progress)
+        _Attempt(job, registry, rules, job_state.steps_before_training).run(
+            folder / "model", progress
+        )
     except InputError as fault:
         schedule.postpone(job, failure=str(fault))
     finally:
         shutil.rmtree(folder, ignore_errors=True)  # with whatever a killed attempt left there
-    with jobs.changing() as job_state:
-        if job_state.is_training(job):
-            job_state.job = job
-    return version
+    return job
 
 
 class _Attempt:
-    def __init__(self, job: Job, registry: Registry, rules: RetrainingRules) -> None:
+    def __init__(
+        self, job: Job, registry: Registry, rules: RetrainingRules, steps_before: int | None
+    ) -> None:
         self._job, self._registry, self._rules = job, registry, rules
         audit_log = registry.audit_log()
-        version = audit_log.current
+        # An earlier try may have proposed its candidate to a worker that died before noting it.
+        since = [] if steps_before is None else audit_log.steps[steps_before:]
+        self._proposed = next((step.evidence for step in since if step.action == "trained"), None)
+        version = self._proposed.compared_with if self._proposed else audit_log.current
         origin = audit_log.registration(version).origin if version else None
         self._live_learned_until = origin.last_received_at.timestamp() if origin else -math.inf
         self._parent = registry.folder(version) if version else None
         self._live = Classifier.load(self._parent, rules.threads) if self._parent else None
 
-    def run(self, folder: Path, progress: Progress | None) -> str | None:
+    def run(self, folder: Path, progress: Progress | None) -> None:
         job = self._job
         learned, unseen = self._divide(self._cases())
+        if self._proposed:
+            schedule.record_attempt(job, passed=self._proposed.refusal is None)
+            return
         least = schedule.MIN_FINE_TUNING_CASES
         if job.step == "recalibrate":
             least = schedule.MIN_RECALIBRATION_CASES
         if (missing := max(schedule.MIN_GATE_CASES - len(unseen), least - len(learned))) > 0:
             job.state, job.cases_needed = "waiting for labels", job.cases + missing
-            return None
+            return
 
         self._make([archived.case for archived in learned], folder, progress)
         evidence, new, old = compare_with_live(
@@ -82,13 +91,13 @@ class _Attempt:
             last_received_at=time_at(learned[-1].received_at),
         )
         evidence = evidence.model_copy(update={"refusal": why_not})
-        with JobFile(self._registry.home).changing() as job_state:
+        with JobFile(self._registry.home).held() as job_state:
             if not job_state.is_training(job):  # the change was undone, or another has come
-                return None
+                return
             promote = self._rules.auto_promote
             version = self._registry.propose(folder, job.incident_id, origin, evidence, promote)
         schedule.record_attempt(job, passed=why_not is None)
-        return version
+        log.info("trained %s; see `triagewatch models show %s`", version, version)
 
     def _cases(self) -> list[ArchivedCase]:
         """Only those since the onset. The live model's weights carry what came before."""

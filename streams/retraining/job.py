@@ -32,6 +32,7 @@ class JobState(Stored):
     job: Job | None = None
     # However often an event is delivered, it is acted on once.
     events_seen: list[str] = []
+    steps_before_training: int | None = None  # in the audit log, when the job last began to train
 
     def is_training(self, job: Job) -> bool:
         return self.job is not None and (self.job.id, self.job.state) == (job.id, "training")
@@ -45,10 +46,15 @@ class JobFile:
         return JobState.read(self._path)
 
     @contextmanager
-    def changing(self) -> Iterator[JobState]:
-        """The worker and its training process both write here."""
+    def held(self) -> Iterator[JobState]:
+        """Nobody changes the job until the block ends."""
         with FileLock(self._path.with_suffix(".lock")):
-            before = self.read()
+            yield self.read()
+
+    @contextmanager
+    def changing(self) -> Iterator[JobState]:
+        """For `Retrainer` alone."""
+        with self.held() as before:
             job_state = before.model_copy(deep=True)
             yield job_state
             if job_state != before:

@@ -14,8 +14,12 @@ from streams.retraining.candidate_scores import candidates_behind
 from streams.retraining.job import Job, JobFile, JobState
 from streams.retraining.rules import RetrainingRules
 
+BEFORE_ANY_CASE = -1e10  # 1653
+
 
 class Retrainer:
+    """The one writer of the job."""
+
     def __init__(self, registry: Registry, topics: Topics, rules: RetrainingRules) -> None:
         self._registry, self._rules = registry, rules
         self._archive, self._jobs = Archive(registry.home), JobFile(registry.home)
@@ -71,10 +75,29 @@ class Retrainer:
             job.cases = self._archive.count_labelled(job.onset, job.settled_before)
             if job.cases >= job.cases_needed:
                 job.state = "training"
+                job_state.steps_before_training = len(self._registry.audit_log().steps)
             return job.state == "training"
 
     def has_candidate_to_score(self) -> bool:
         return any(candidates_behind(self._registry, self._archive))
+
+    @staticmethod
+    def request_job(registry: Registry, since: float | None, by: str, reason: str | None) -> None:
+        """Hurry an incident's job on, or else start one that makes a single candidate."""
+        step, needed = registry.note_request(by, reason), schedule.FINE_TUNING_CASES
+        with JobFile(registry.home).changing() as job_state:
+            job = job_state.job
+            if job and job.incident_id and job.state != "finished" and since is None:
+                job.cases_needed = min(job.cases_needed, needed)
+            else:
+                onset = BEFORE_ANY_CASE if since is None else since
+                job_state.job = Job(id=step, onset=onset, step="fine-tune", cases_needed=needed)
+
+    def note_attempt(self, job: Job | None) -> None:
+        """Keep what `attempt` returned, unless the job ended or was replaced meanwhile."""
+        with self._jobs.changing() as job_state:
+            if job and job_state.is_training(job):
+                job_state.job = job
 
     def note_crash(self, why: str) -> None:
         """An attempt that was killed starts again, unless that keeps happening."""

@@ -20,7 +20,7 @@ from streams.kafka.clients import poll
 from streams.kafka.topics import Outgoing, Partition, Record
 from streams.registry.announcer import Announcer
 from streams.registry.registry import Registry
-from streams.retraining.job import JobFile
+from streams.retraining.job import Job, JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
 from streams.runtime import logs, metrics
@@ -84,14 +84,16 @@ class RetrainingService:
     def _review(self) -> None:
         self._announcer.announce()
         self._retrainer.forget_old_cases(time.time())
-        if self._training:
-            status = self._training.poll()
-            if status is None:
+        if training := self._training:
+            if training.poll() is None:
                 return
-            if status:
+            self._training = None  # first, because a full disk has this method called again
+            result, _ = training.communicate()
+            if status := training.returncode:
+                self._rest_until = time.monotonic() + PAUSE_AFTER_A_CRASH_SECONDS
                 self._retrainer.note_crash(f"the training process ended with status {status}")
-            self._training = None
-            self._rest_until = time.monotonic() + PAUSE_AFTER_A_CRASH_SECONDS * bool(status)
+            elif result:
+                self._retrainer.note_attempt(Job.model_validate_json(result))
         if self._is_behind():  # the archive lacks cases that Kafka has
             return
         due = self._retrainer.is_due(time.time()) or self._retrainer.has_candidate_to_score()
@@ -113,7 +115,7 @@ class RetrainingService:
         # A process of its own gives its memory back, and cannot stall consumption.
         command = [sys.executable, "-P", "-m", "streams.retraining.training_process"]
         arguments = [str(self._registry.home), self._rules.model_dump_json(), *logs.in_use()]
-        self._training = subprocess.Popen([*command, *arguments])
+        self._training = subprocess.Popen([*command, *arguments], stdout=subprocess.PIPE)
 
 
 def run_retraining(context: ServiceContext, registry: Registry, rules: RetrainingRules) -> None:

@@ -1,32 +1,53 @@
-"""The worker's heavy work, in a process of its own."""
+"""The worker's heavy work, in a process of its own. An attempt's result goes to stdout."""
 
-import logging
 import os
 import sys
+from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from classifier.serving.classifier import Classifier
+from schemas import InputError
 from streams.registry.registry import Registry
+from streams.retraining.archive import Archive
 from streams.retraining.attempt import attempt
+from streams.retraining.candidate_scores import CandidateScoreFiles, candidates_behind
+from streams.retraining.gate import compare_with_live
 from streams.retraining.rules import RetrainingRules
-from streams.retraining.shadowing import score_candidates
+from streams.retraining.schedule import MAX_CASES
 from streams.runtime.logs import start_logging
 
 NICENESS = 10  # predictions come first, but a busy server must not starve training altogether
-
-log = logging.getLogger("streams.retraining")
 
 
 def main(home: str, rules_as_json: str, *logging_settings: str) -> None:
     start_logging(*logging_settings)
     os.nice(NICENESS)
+    registry, rules = Registry(Path(home)), RetrainingRules.model_validate_json(rules_as_json)
     # A worker that was killed may have left its training process running.
-    with FileLock(Path(home) / "training.lock"):
-        registry, rules = Registry(Path(home)), RetrainingRules.model_validate_json(rules_as_json)
-        if version := attempt(registry, rules):
-            log.info("trained %s; see `triagewatch models show %s`", version, version)
-        score_candidates(registry, rules.threads)
+    with FileLock(registry.home / "training.lock"), redirect_stdout(sys.stderr):
+        if (job := attempt(registry, rules)) is None:  # scoring must not hold up a result
+            score_candidates(registry, rules.threads)
+            return
+    with suppress(BrokenPipeError):  # the next worker learns it from the audit log
+        os.write(sys.stdout.fileno(), job.model_dump_json().encode())
+
+
+def score_candidates(registry: Registry, threads: int | None) -> None:
+    """So that the records of those that await approval grow while people decide."""
+    current, records = registry.audit_log().current, CandidateScoreFiles(registry.home)
+    with closing(Archive(registry.home)) as archive:
+        for version, since, labels in candidates_behind(registry, archive):
+            cases = [each.case for each in archive.cases_labelled_since(since, MAX_CASES)]
+            record = records.read(version)
+            record.labels = labels
+            records.write(version, record)  # first, so that a crash is not repeated at once
+            with suppress(InputError):  # a damaged model has no record, and `approve` says why
+                live = Classifier.load(registry.folder(current), threads) if current else None
+                candidate = Classifier.load(registry.folder(version), threads)
+                record.evidence, *_ = compare_with_live(candidate, live, cases)
+            records.write(version, record)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 import time
 
 import pytest
@@ -9,11 +11,10 @@ from streams.monitoring.rules import DETECTOR_NAMES
 from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.candidate_scores import CandidateScoreFiles
-from streams.retraining.job import JobFile
-from streams.retraining.manual_job import request_job
+from streams.retraining.job import Job, JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
-from streams.retraining.shadowing import score_candidates
+from streams.retraining.training_process import score_candidates
 from tests.models import ENCODER
 from tests.streams.monitoring.rig import Rig
 from triagewatch.demo.synthetic import URGENCY, generate_referrals, revised_policy
@@ -66,9 +67,11 @@ class Clinic:
         self.consume(TOPICS.drift, DriftEvent(**fields | changes))
 
     def work(self):
-        due = self.retrainer.is_due(START + self.sent)
-        version = attempt(self.registry, RULES) if due else None
-        return version and self.registry.audit_log().registration(version)
+        """The step that registered a candidate, if it came to that."""
+        before = len(self.registry.audit_log().steps)
+        if self.retrainer.is_due(START + self.sent):
+            self.retrainer.note_attempt(attempt(self.registry, RULES))
+        return next(iter(self.registry.audit_log().steps[before:]), None)
 
 
 @pytest.fixture
@@ -190,7 +193,7 @@ def test_a_job_that_keeps_crashing_says_why(clinic):
 def test_on_day_one_a_request_trains_the_first_model(tmp_path):
     clinic = Clinic(tmp_path)
     clinic.see(400)
-    request_job(clinic.registry, None, "the data scientist", None)
+    Retrainer.request_job(clinic.registry, None, "the data scientist", None)
     first = clinic.work()
     assert (first.parent, first.evidence.live, first.evidence.refusal) == (None, None, None)
     assert (clinic.registry.audit_log().live, clinic.job.state) == (None, "finished")
@@ -204,5 +207,40 @@ def test_a_job_that_ends_while_it_trains_registers_nothing(clinic):
     clinic.see(100)
     assert clinic.retrainer.is_due(START + clinic.sent)
     steps = clinic.registry.audit_log().steps
-    attempt(clinic.registry, RULES, lambda *_: clinic.alarm(event_id="over", level="resolved"))
+    job = attempt(clinic.registry, RULES, lambda *_: clinic.alarm(event_id="x", level="resolved"))
+    clinic.retrainer.note_attempt(job)
     assert (clinic.registry.audit_log().steps, clinic.job.state) == (steps, "finished")
+
+
+def test_the_training_process_hands_its_result_back_and_writes_no_job(clinic):
+    clinic.see(80)
+    assert clinic.retrainer.is_due(START + clinic.sent)
+    home, before = clinic.registry.home, clinic.job
+    command = [sys.executable, "-m", "streams.retraining.training_process", home]
+    result = subprocess.check_output(
+        [*command, RULES.model_dump_json(), "training", "INFO", "text"]
+    )
+    assert clinic.job == before
+    clinic.retrainer.note_attempt(Job.model_validate_json(result))
+    assert (clinic.job.state, clinic.job.step) == ("waiting for labels", "fine-tune")
+
+
+@pytest.mark.parametrize("auto_promote", [False, True])
+def test_a_result_that_its_worker_never_noted_is_found_without_a_new_candidate(
+    clinic, auto_promote
+):
+    clinic.see(80)
+    assert clinic.retrainer.is_due(START + clinic.sent)
+    lost = attempt(clinic.registry, RULES.model_copy(update={"auto_promote": auto_promote}))
+    assert (clinic.registry.audit_log().live != clinic.live) == auto_promote
+    clinic.see(20)
+    assert (clinic.work(), clinic.job) == (None, lost)
+
+
+def test_a_result_does_not_undo_a_request_that_replaced_its_job(clinic):
+    clinic.see(80)
+    assert clinic.retrainer.is_due(START + clinic.sent)
+    job = attempt(clinic.registry, RULES)
+    Retrainer.request_job(clinic.registry, START + 5, "the data scientist", None)
+    clinic.retrainer.note_attempt(job)
+    assert (clinic.job.incident_id, clinic.job.onset) == (None, START + 5)

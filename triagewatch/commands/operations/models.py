@@ -151,7 +151,8 @@ def retrain(
     reason: ReasonOption = None,
 ) -> None:
     """Have the worker make a candidate from the archive, or the first model if there is none."""
-    from streams.retraining.manual_job import request_job
+    from streams.retraining.retrainer import Retrainer
 
-    request_job(_registry(), since.replace(tzinfo=UTC).timestamp() if since else None, by, reason)
+    onset = since.replace(tzinfo=UTC).timestamp() if since else None
+    Retrainer.request_job(_registry(), onset, by, reason)
     results.print("The retraining worker will take up the job; `status` shows its progress.")
