@@ -1,5 +1,6 @@
 """What the Kafka cluster says of our topics and groups, and the making of missing topics."""
 
+import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -37,6 +38,7 @@ _NOT_ALLOWED = (
     PolicyViolationError,
 )
 
+log = logging.getLogger(__name__)
 
 _once_the_coordinator_is_ready = retry(
     retry=retry_if_exception_type((CoordinatorLoadInProgressError, NotCoordinatorError)),
@@ -66,7 +68,9 @@ class Cluster:
     def close(self) -> None:
         self._admin.close()
 
-    def provide(self, needed: Collection[str], retention: timedelta) -> dict[str, str]:
+    def provide(
+        self, needed: Collection[str], retention: timedelta, optional: Collection[str] = ()
+    ) -> dict[str, str]:
         """Create our missing topics where that is allowed. Return the ids of those `needed`."""
         topics, created = self._broker.topics, []
         busy = (topics.referrals, topics.predictions, topics.labels)
@@ -85,11 +89,15 @@ class Cluster:
                     self._admin.create_topics({topic: layout})
                     created.append(topic)
             except _NOT_ALLOWED:
-                if topic in needed:
-                    raise InputError(
-                        f"topic {topic} is missing or hidden from this Kafka user, who may not "
-                        "create it; docs/deploying.md lists the topics and permissions"
-                    ) from None
+                fault = (
+                    f"topic {topic} is missing or hidden from this Kafka user, who may not "
+                    "create it; docs/deploying.md lists the topics and permissions"
+                )
+                if topic in optional:
+                    log.warning("%s, and says which sites need this one", fault)
+                    needed = set(needed) - {topic}
+                elif topic in needed:
+                    raise InputError(fault) from None
         self._admin.wait_for_topics([*needed, *created])
         return self.topic_ids(needed)
 

@@ -1,21 +1,28 @@
 """Topic names, and the records that travel on them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from schemas import (
-    DeadLetter,
-    DriftEvent,
-    Erasure,
-    Label,
-    Message,
-    ModelEvent,
-    Prediction,
-    Referral,
-)
+if TYPE_CHECKING:  # `triagewatch --help` imports this module, and must not wait for pydantic
+    from schemas import DeadLetter, Message
 
-ROLES = ("inference", "monitor", "retrain")
 CLOCK_SKEW_SECONDS = 86_400
+
+
+class TopicUse(NamedTuple):
+    reads: str
+    writes: str
+    may_write: str = ""  # at some sites, so the service starts without the right to
+
+
+TOPIC_USES = {
+    # Only a referral in HL7 v2 or FHIR can have a label in it.
+    "inference": TopicUse("referrals", "predictions models dead_letters", may_write="labels"),
+    "monitor": TopicUse("predictions labels models erasures", "drift drift_signals dead_letters"),
+    "retrain": TopicUse("referrals labels drift erasures", "models dead_letters"),
+    "listen": TopicUse("", "referrals labels"),
+}
+ROLES = tuple(role for role, use in TOPIC_USES.items() if use.reads)  # each is a consumer group
 
 
 class Topics(NamedTuple):
@@ -30,29 +37,30 @@ class Topics(NamedTuple):
 
     @classmethod
     def under(cls, prefix: str) -> "Topics":
-        return cls(*(f"{prefix}.{name.replace('_', '-')}" for name in cls._fields))
+        return cls(*(f"{prefix}.{name}" for name in TOPIC_NAMES))
 
     @property
-    def kinds(self) -> dict[str, type[Message]]:
+    def kinds(self) -> dict[str, type["Message"]]:
         """The message that each topic carries."""
+        from schemas import DeadLetter, DriftEvent, Erasure, Label, ModelEvent, Prediction, Referral
+
         kinds = Referral, Prediction, Label, DriftEvent, DriftEvent, ModelEvent, DeadLetter, Erasure
         return dict(zip(self, kinds, strict=True))
 
     def read_by(self, role: str) -> tuple[str, ...]:
-        return {
-            "inference": (self.referrals,),
-            "monitor": (self.predictions, self.labels, self.models, self.erasures),
-            "retrain": (self.referrals, self.labels, self.drift, self.erasures),
-            "listen": (),
-        }[role]
+        return self._named(TOPIC_USES[role].reads)
 
     def written_by(self, role: str) -> tuple[str, ...]:
-        return {
-            "inference": (self.predictions, self.models, self.dead_letters),
-            "monitor": (self.drift, self.drift_signals, self.dead_letters),
-            "retrain": (self.models, self.dead_letters),
-            "listen": (self.referrals, self.labels),
-        }[role]
+        return self._named(TOPIC_USES[role].writes) + self.optional_for(role)
+
+    def optional_for(self, role: str) -> tuple[str, ...]:
+        return self._named(TOPIC_USES[role].may_write)
+
+    def _named(self, names: str) -> tuple[str, ...]:
+        return tuple(getattr(self, name) for name in names.split())
+
+
+TOPIC_NAMES = tuple(name.replace("_", "-") for name in Topics._fields)
 
 
 class Partition(NamedTuple):
@@ -69,7 +77,7 @@ class Outgoing(NamedTuple):
     time: float | None = None  # for the record; now, if None
 
     @classmethod
-    def to(cls, topic: str, message: Message, time: float | None = None) -> "Outgoing":
+    def to(cls, topic: str, message: "Message", time: float | None = None) -> "Outgoing":
         return cls(topic, message.key, message.encode(), time)
 
     def __repr__(self) -> str:
@@ -86,7 +94,9 @@ class Record:
     time: float
     value: bytes = field(repr=False)
 
-    def dead_letter(self, reason: object) -> DeadLetter:
+    def dead_letter(self, reason: object) -> "DeadLetter":
+        from schemas import DeadLetter
+
         return DeadLetter(
             topic=self.topic, partition=self.partition, offset=self.offset, reason=str(reason)
         )

@@ -26,8 +26,11 @@ class ServiceContext:
         self.role, self.broker, self.heartbeat = role, broker, heartbeat
         self.topics, self.inputs = broker.topics, broker.topics.read_by(role)
         self.cluster = self.retry(Cluster, broker)
-        needed = self.inputs + self.topics.written_by(role)
-        self.topic_ids = self.retry(self.cluster.provide, needed, retention)
+        needed, optional = (
+            self.inputs + self.topics.written_by(role),
+            self.topics.optional_for(role),
+        )
+        self.topic_ids = self.retry(self.cluster.provide, needed, retention, optional)
         self.publish = self.retry(Publisher, broker).publish
 
     def retry(self, work: Callable[..., Result], *arguments: object) -> Result:

@@ -270,6 +270,7 @@ def test_each_service_and_command_works_with_only_its_own_rights(site, kafka, mo
     assert "which had 1 of them" in as_user_for("erase").command("erase", "a")
     assert "8 keep what they must" in as_user_for("doctor").command("doctor")
     assert [service.poll() for service in services] == [None] * 3, site.log
+    assert site.log.count("labels is missing or hidden") == 1  # from inference, which goes on
     assert " ERROR " not in site.log
 
     # Seeing a backlog must not take the right to read patients' text.

@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from jsonschema import Draft202012Validator, ValidationError
@@ -27,8 +29,14 @@ def test_the_asyncapi_document_has_every_topic_and_no_loose_reference(triagewatc
     document = json.loads(text)
     assert document["channels"].keys() == json.loads(triagewatch("schema").out).keys()
     assert document["operations"]["inference.receive.north.referrals"]["action"] == "receive"
+    assert document["operations"]["inference.send.north.labels"]["action"] == "send"
     for reference in re.findall(r'"\$ref": "#/(.*?)"', text):
         target = document
         for step in reference.split("/"):
             target = target[step]
         assert target
+
+
+def test_help_knows_the_topics_without_loading_their_messages():
+    probe = "import sys, triagewatch.cli; sys.exit('schemas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", probe]).returncode == 0

@@ -3,16 +3,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-TopicName = Literal[
-    "referrals",
-    "predictions",
-    "labels",
-    "drift",
-    "drift-signals",
-    "models",
-    "dead-letters",
-    "erasures",
-]
+from streams.kafka.topics import TOPIC_NAMES, TOPIC_USES, Topics
+
+TopicName = Literal[TOPIC_NAMES]  # type: ignore[valid-type]
 
 
 def schema(
@@ -24,7 +17,6 @@ def schema(
 ) -> None:
     """Print the JSON Schema of each topic's messages."""
     from schemas import contracts
-    from streams.kafka.topics import ROLES, Topics
     from triagewatch.settings import load_settings
 
     settings = load_settings()
@@ -32,7 +24,7 @@ def schema(
     if asyncapi:
         roles = {
             role: {"receive": [*topics.read_by(role)], "send": [*topics.written_by(role)]}
-            for role in (*ROLES, "listen")
+            for role in TOPIC_USES
         }
         document = contracts.asyncapi(settings.kafka.split(",")[0], topics.kinds, roles)
     elif topic:
