@@ -7,7 +7,6 @@ fault ends the process at once, which leaves the records to be delivered again.
 import asyncio
 import logging
 import os
-import signal
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +20,7 @@ from streams.kafka.admin import TopicsChangedError
 from streams.kafka.topics import Record
 from streams.runtime import metrics
 from streams.runtime.consumer import Bundle, GroupConsumer
-from streams.runtime.context import ServiceContext
+from streams.runtime.context import STOP_SIGNALS, ServiceContext
 
 BUNDLES_A_BATCH = 2
 TICK_SECONDS = 1.0
@@ -64,7 +63,7 @@ class _Agent:
         loop = asyncio.get_running_loop()
         self._consumer = GroupConsumer(self._context.broker, self._context.role)
         self._fault: asyncio.Future[BaseException | None] = loop.create_future()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             loop.add_signal_handler(number, self._end, None)
         feeding = loop.create_task(self._end_after(self._feed_agent()))
         self._ticking = loop.create_task(self._end_after(self._keep_ticking()))

@@ -26,10 +26,8 @@ class ServiceContext:
         self.role, self.broker, self.heartbeat = role, broker, heartbeat
         self.topics, self.inputs = broker.topics, broker.topics.read_by(role)
         self.cluster = self.retry(Cluster, broker)
-        needed, optional = (
-            self.inputs + self.topics.written_by(role),
-            self.topics.optional_for(role),
-        )
+        needed = self.inputs + self.topics.written_by(role)
+        optional = self.topics.optional_for(role)
         self.topic_ids = self.retry(self.cluster.provide, needed, retention, optional)
         self.publish = self.retry(Publisher, broker).publish
 

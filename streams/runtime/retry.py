@@ -6,7 +6,7 @@ import re
 import sqlite3
 import ssl
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
 import redis.exceptions
 from kafka.errors import KafkaError, RetriableError, UnknownBrokerIdError
@@ -18,7 +18,6 @@ LONGEST_PAUSE_SECONDS = 5
 ROOM_ON_DISK = "room on the disk"
 _REDIS_CANNOT_WRITE = re.compile("MISCONF|NOREPLICAS")  # its disk is full, or its replicas are down
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
@@ -58,10 +57,7 @@ def server_behind(error: BaseException) -> str | None:
 
 
 def retry_through_outages(
-    heartbeat: Heartbeat,
-    work: Callable[Arguments, Result],
-    *args: Arguments.args,
-    **kwargs: Arguments.kwargs,
+    heartbeat: Heartbeat, work: Callable[..., Result], *args: object
 ) -> Result:
     """Repeat `work`, which must be safe to repeat, until no outage stops it."""
 
@@ -74,4 +70,4 @@ def retry_through_outages(
         retry=retry_if_exception(lambda error: outage_of(error) is not None),
         wait=wait_exponential(multiplier=0.25, max=LONGEST_PAUSE_SECONDS),
         before_sleep=report,
-    )(work, *args, **kwargs)
+    )(work, *args)
