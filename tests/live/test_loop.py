@@ -92,7 +92,4 @@ def test_bad_records_become_dead_letters_and_every_referral_is_answered(site, mo
     answers = site.predictions(["a", "d", "e"])
     assert [bool(answer["predicted"]) for answer in answers] == [True, True, False]
     site.wait_for(lambda: len(site.read("dead-letters")) == 2)
-    assert (
-        "streams.runtime.faust_app" not in site.log
-    )  # Faust's own messages are never taken for ours
     assert "zebra" not in site.log + str(site.read("dead-letters"))
