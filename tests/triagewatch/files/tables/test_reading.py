@@ -87,6 +87,15 @@ def test_an_inch_mark_does_not_swallow_the_next_rows(save):
     assert table.texts(["text"]) == ['5" cut', "rash", '6" cut']
 
 
+def test_stray_quotes_beside_quoted_cells_stay_as_written(save):
+    path = save('"Referrals" export\nid,text,label\n1,"a, ""b""\nc",5" cut\n2,says ""no"","x"\n')
+    assert rows_of(read_table(path)) == [("1", 'a, "b"\nc', '5" cut'), ("2", 'says ""no""', "x")]
+
+
+def test_a_first_cell_that_looks_compressed_is_text(save):
+    assert read_table(save("text,id\nx^2,1\n")).texts(["text"]) == ["x^2"]
+
+
 @settings(max_examples=60, deadline=None)
 @given(
     st.lists(st.text('ab ,;"\n|é', max_size=12), max_size=12),
@@ -131,6 +140,7 @@ def test_a_header_alone_is_one_empty_batch(save):
 FAULTS = {
     "is empty": "\n \n",
     "is a binary file": bytes(range(256)) * 8,
+    "line 4 has 5 cell": 'id,text\n1,"a\nb"\n,,,,"SECRET"\n2,cough\n',
     "line 3 has 3 cell": "id,text\n1,rash\n2,SECRET, pain\n3,cough\n",
     "line 2 has 2 cell": "id,text,label\n1,SECRET\n2,pain,fever,soon\n3,cough,soon\n",
     "line 3 has a quote": 'id,text\n1,rash\n2,"SECRET\n3,cough\n',
