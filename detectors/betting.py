@@ -99,14 +99,15 @@ class BettingDetector(Detector):
         self,
         threshold: float = 3000,
         calibration_cases: float = 1000,
-        ranks: Sequence[int] | None = None,
+        ranks: Sequence[int] | NDArray[np.integer] | None = None,
     ) -> None:
         if not threshold > 1:
             raise ValueError("threshold must be above 1")
         self.slack = Slack.for_cases(calibration_cases)  # may be changed between outcomes
         self.random_group = EVERYONE  # a group that is drawn by lot needs no more slack
-        self._threshold, self._ranks = float(threshold), ranks
-        super().__init__((threshold, len(ranks or ()), *(ranks or ())), ())
+        self._threshold = float(threshold)
+        self._ranks = () if ranks is None else tuple(ranks)
+        super().__init__((threshold, len(self._ranks), *self._ranks), ())
         self._allocate(0, 0)
 
     def scan_to_drift(
@@ -166,7 +167,7 @@ class BettingDetector(Detector):
                 new[: len(old), : old.shape[1]] = old
 
     def _allocate(self, classes: int, groups: int) -> None:
-        self._table = override_table(classes, self._ranks if classes else None)
+        self._table = override_table(classes, self._ranks if classes and self._ranks else None)
         # The classes share half of the stake, however many they are.
         weights = self._table.any(axis=(1, 2)).astype(float)
         for part in (weights[:TO_CLASS], weights[TO_CLASS:]):

@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import chdtrc
 
 from detectors import snapshots
+from detectors.outcomes import checked_rows
 
 MIX_BLOCK = 400  # predictions; enough to see a tenth of them move
 CONFIDENCE_EDGES = (0.6, 0.85)
 MAX_REFERENCE = 5000  # after this the reference stands still, so that slow change shows too
 # A block must differ beyond chance (about one block in 100,000) and by enough to matter.
-MIX_DEVIATIONS = 4.3
+MIX_ALPHA = 8.5e-6
 MIN_SHARE_MOVED = 0.1
 
 
@@ -36,7 +38,7 @@ class CaseMixDetector:
 
     Predictions are counted by class and confidence, and the two counts go to a chi-squared test.
     The CDDM paper leaves such a detector as future work. A shift is no proof that the model is
-    wrong, so it is only ever a reason to warn.
+    wrong, so it is only ever a reason to warn. Bad input raises ValueError and changes nothing.
 
     Examples
     --------
@@ -59,11 +61,15 @@ class CaseMixDetector:
         return _mix(tally).expected_accuracy if tally[0].sum() else None
 
     def update_many(self, rows: ArrayLike) -> list[MixComparison]:
-        probabilities = np.asarray(rows, np.float64)
-        confidence = probabilities.max(axis=1)
+        probabilities = checked_rows(rows)
+        if not len(probabilities):
+            return []
+        if probabilities.shape[1] != (classes := self._tallies.shape[2]):
+            raise ValueError(f"each row must have {classes} probabilities")
+        predicted = probabilities.argmax(axis=1)
+        confidence = probabilities[np.arange(len(predicted)), predicted]
         reference, block = self._tallies
-        cells = probabilities.argmax(axis=1) * block.shape[2]
-        cells += np.searchsorted(CONFIDENCE_EDGES, confidence)
+        cells = predicted * block.shape[2] + np.searchsorted(CONFIDENCE_EDGES, confidence)
         comparisons, start = [], 0
         while start < len(cells):
             end = min(len(cells), start + MIX_BLOCK - int(block[0].sum()))
@@ -99,8 +105,5 @@ def _differ(usual: NDArray[np.float64], now: NDArray[np.float64]) -> bool:
     pooled = (usual + now) / (usual.sum() + now.sum())
     gaps = (now / now.sum() - usual / usual.sum())[pooled > 0]
     chi_squared = (gaps**2 / pooled[pooled > 0]).sum() / (1 / now.sum() + 1 / usual.sum())
-    # Wilson and Hilferty's cube root makes chi-squared nearly normal.
-    freedom = max(1, len(gaps) - 1)
-    variance = 2 / (9 * freedom)
-    deviations = ((chi_squared / freedom) ** (1 / 3) - 1 + variance) / variance**0.5
-    return bool(deviations > MIX_DEVIATIONS and abs(gaps).sum() / 2 >= MIN_SHARE_MOVED)
+    p_value = chdtrc(max(1, len(gaps) - 1), chi_squared)
+    return bool(p_value < MIX_ALPHA and abs(gaps).sum() / 2 >= MIN_SHARE_MOVED)

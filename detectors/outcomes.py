@@ -10,10 +10,11 @@ from detectors.compiled import compiled
 Rows = NDArray[np.float64]
 Labels = NDArray[np.int64]
 
-# Probabilities logged to two decimals are each off by up to half a hundredth.
-ROUNDING_PER_CLASS = 0.005
+# Probabilities logged to two decimals are each off by up to half a hundredth. Detectors stand
+# alone, so a test holds these two to the limits on messages in `schemas.limits`.
+SUM_SLACK_PER_CLASS = 0.005
 # With many classes that allowance would let through scores that are not probabilities at all.
-ROUNDING_LIMIT = 0.1
+MAX_SUM_SLACK = 0.1
 
 _FAULTS = (
     "every probability must be a number from 0 to 1",
@@ -45,10 +46,7 @@ def checked_outcome(probabilities: ArrayLike, label: int | np.integer) -> tuple[
 
 def checked_outcomes(probability_rows: ArrayLike, class_indices: ArrayLike) -> tuple[Rows, Labels]:
     """Return a batch of outcomes as arrays, or raise ValueError that names the first bad row."""
-    try:
-        rows = np.require(np.asarray(probability_rows), np.float64, _LAYOUT)
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError("the probabilities must be rows of numbers, all of one length") from None
+    rows = _as_rows(probability_rows)
     try:
         labels = np.asarray(class_indices)
     except ValueError:
@@ -71,12 +69,25 @@ def checked_outcomes(probability_rows: ArrayLike, class_indices: ArrayLike) -> t
     return rows, labels
 
 
+def checked_rows(probability_rows: ArrayLike) -> Rows:
+    """The same check, for predictions that have no labels."""
+    rows = _as_rows(probability_rows)
+    return checked_outcomes(rows, np.zeros(rows.shape[:1], np.int64))[0]
+
+
+def _as_rows(probability_rows: ArrayLike) -> Rows:
+    try:
+        return np.require(np.asarray(probability_rows), np.float64, _LAYOUT)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("the probabilities must be rows of numbers, all of one length") from None
+
+
 @compiled
 def _first_fault(rows: Rows, labels: Labels) -> tuple[int, int]:
     """Return the first bad row and the index of its entry in `_FAULTS`."""
     classes = rows.shape[1]
     # The last term keeps a sum that is exactly at the limit from failing on binary rounding.
-    tolerance = min(ROUNDING_PER_CLASS * classes, ROUNDING_LIMIT) + 1e-6
+    tolerance = min(SUM_SLACK_PER_CLASS * classes, MAX_SUM_SLACK) + 1e-6
     for i in range(len(rows)):
         total = 0.0
         for c in range(classes):

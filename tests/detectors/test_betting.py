@@ -81,6 +81,13 @@ def test_the_case_mix_detector_sees_harder_cases_and_nothing_in_a_steady_stream(
     assert verdicts[-1].now.expected_accuracy == pytest.approx(rows[-400:].max(axis=1).mean())
 
 
+def test_ranks_may_be_an_array():
+    rows, labels, _ = calibrated(500)
+    listed, arrayed = BettingDetector(ranks=RANKS), BettingDetector(ranks=np.array(RANKS))
+    np.testing.assert_array_equal(arrayed.scan(rows, labels), listed.scan(rows, labels))
+    assert arrayed.snapshot() == listed.snapshot()
+
+
 def test_a_group_that_is_listed_twice_is_bet_on_once():
     rows, labels, _ = calibrated(5000)
     assert BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, np.ones((5000, 3)))[1] is None

@@ -13,7 +13,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import detectors
-from detectors import CDDM, HDDMA, RDDM, BettingDetector, Status, snapshots
+from detectors import (
+    CDDM,
+    HDDMA,
+    RDDM,
+    BettingDetector,
+    CaseMixDetector,
+    Status,
+    outcomes,
+    snapshots,
+)
+from schemas import limits
 
 KINDS = [BettingDetector, CDDM, HDDMA, RDDM]
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -51,6 +61,19 @@ BAD_OUTCOMES = {
     "label missing": ([0.2, 0.3, 0.5], None),
     "label vector": ([0.2, 0.3, 0.5], [1]),
 }
+
+# The case mix detector takes no labels, and is told the number of classes.
+MIXED = np.concatenate([ROWS, np.tile([0.4, 0.3, 0.3], (500, 1))])
+BAD_ROWS = {name: row for name, (row, _) in BAD_OUTCOMES.items() if "label" not in name}
+BAD_ROWS |= {"too few classes": [0.5, 0.5], "too many classes": [0.25] * 4}
+
+
+def summary_of(comparisons):
+    """Rounded, as the order in which confidences are summed moves their last digits."""
+    return [
+        (shifted, *(np.round([*mix.shares, mix.expected_accuracy], 9).tolist() for mix in mixes))
+        for _, shifted, *mixes in comparisons
+    ]
 
 
 @every_kind
@@ -142,6 +165,36 @@ def test_a_bad_outcome_is_refused_and_changes_nothing(kind, probabilities, label
     assert detector.snapshot() == before
 
 
+def test_case_mix_one_by_one_equals_a_batch():
+    single, batched = CaseMixDetector(3), CaseMixDetector(3)
+    comparisons = [each for row in MIXED for each in single.update_many([row])]
+    assert {each.shifted for each in comparisons} == {False, True}
+    assert summary_of(comparisons) == summary_of(batched.update_many(MIXED))
+    assert single.expected_accuracy == pytest.approx(batched.expected_accuracy)
+
+
+@given(cuts=st.lists(st.integers(0, len(MIXED)), max_size=30).map(sorted))
+def test_case_mix_is_unchanged_by_a_snapshot_and_restore_at_any_point(cuts):
+    snapshot, comparisons = CaseMixDetector(3).snapshot(), []
+    for rows in np.split(MIXED, cuts):
+        detector = CaseMixDetector(3)
+        detector.restore(snapshot)
+        comparisons += detector.update_many(rows)
+        snapshot = detector.snapshot()
+    assert summary_of(comparisons) == summary_of(CaseMixDetector(3).update_many(MIXED))
+
+
+@pytest.mark.parametrize("probabilities", BAD_ROWS.values(), ids=BAD_ROWS)
+def test_case_mix_refuses_a_bad_row_and_changes_nothing(probabilities):
+    detector = CaseMixDetector(3)
+    detector.update_many(ROWS[:510])
+    before = detector.snapshot()
+    for batch in ([probabilities], [*ROWS[:400], probabilities]):
+        with pytest.raises(ValueError, match="must"):
+            detector.update_many(batch)
+    assert detector.snapshot() == before
+
+
 @every_kind
 @pytest.mark.parametrize(
     ("rows", "labels"),
@@ -155,6 +208,11 @@ def test_a_batch_of_the_wrong_shape_is_refused(kind, rows, labels):
 def test_a_refusal_names_the_row():
     with pytest.raises(ValueError, match="row 1: the probabilities must sum to 1"):
         CDDM().update_many([[0.5, 0.5], [0.5, 0.4]], [0, 0])
+
+
+def test_detectors_allow_the_rounding_that_messages_and_files_do():
+    assert outcomes.SUM_SLACK_PER_CLASS == limits.ROUNDING_PER_CLASS
+    assert outcomes.MAX_SUM_SLACK == limits.MAX_ROUNDING
 
 
 def test_the_allowance_for_rounding_stops_at_a_tenth():
