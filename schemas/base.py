@@ -17,7 +17,7 @@ from schemas.errors import InputError, explain, readable_up_to
 from schemas.limits import MAX_ID_LENGTH, MAX_LABEL_LENGTH, MAX_RECORD_BYTES, MAX_YEAR, MIN_YEAR
 
 SCHEMA_VERSION = 1
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (MIN_YEAR, MAX_YEAR + 1))
+EARLIEST, LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (MIN_YEAR, MAX_YEAR + 1))
 
 
 def _not_bare_digits(time: object) -> object:
@@ -33,7 +33,7 @@ def _not_bare_digits(time: object) -> object:
 
 def _plausible_time(time: datetime) -> datetime:
     time = time if time.tzinfo else time.replace(tzinfo=UTC)
-    if not _EARLIEST <= time < _LATEST:
+    if not EARLIEST <= time < LATEST:
         raise ValueError(f"the year is not between {MIN_YEAR} and {MAX_YEAR}")
     return time
 

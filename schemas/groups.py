@@ -1,12 +1,15 @@
 """Turns an attribute's value into the name of a subgroup."""
 
 import bisect
+from contextlib import suppress
+from itertools import pairwise
 
 from schemas.limits import MAX_LABEL_LENGTH
 from schemas.scale import fold
 
 # Infants, children, young adults, the middle-aged, and the two usual thresholds of old age.
 AGE_BANDS = (0, 5, 18, 40, 65, 75)
+_BAND_NAMES = (None, *(f"{a}-{b - 1}" for a, b in pairwise(AGE_BANDS)), f"{AGE_BANDS[-1]}+")
 
 
 def group_of(attribute: str, value: object) -> str | None:
@@ -17,16 +20,6 @@ def group_of(attribute: str, value: object) -> str | None:
     """
     text = "" if value is None else fold(str(value))
     if fold(attribute) == "age":
-        try:
-            band = bisect.bisect(AGE_BANDS, int(float(text.replace(",", "."))))
-        except (ValueError, OverflowError):
-            pass  # it may be in bands already
-        else:
-            return _name_of(band)
+        with suppress(ValueError, OverflowError):  # it may be in bands already
+            return _BAND_NAMES[bisect.bisect(AGE_BANDS, int(float(text.replace(",", "."))))]
     return text if 0 < len(text) <= MAX_LABEL_LENGTH else None
-
-
-def _name_of(band: int) -> str | None:
-    if band == len(AGE_BANDS):
-        return f"{AGE_BANDS[-1]}+"
-    return f"{AGE_BANDS[band - 1]}-{AGE_BANDS[band] - 1}" if band else None

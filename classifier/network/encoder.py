@@ -31,7 +31,5 @@ class Encoder:
         return self._without(_HEADS)
 
     def _without(self, prefixes: tuple[str, ...]) -> Self:
-        kept = {
-            name: array for name, array in self.weights.items() if not name.startswith(prefixes)
-        }
+        kept = {key: array for key, array in self.weights.items() if not key.startswith(prefixes)}
         return replace(self, weights=kept)

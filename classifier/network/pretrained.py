@@ -80,12 +80,8 @@ def _files_on_the_hub(name: str) -> set[str]:
 
 
 def _cause(error: Exception) -> str:
-    return (
-        (str(error).strip() or type(error).__name__)
-        .splitlines()[0]
-        .rstrip(".")
-        .removesuffix(": None")
-    )
+    first_line = (str(error).strip() or type(error).__name__).splitlines()[0]
+    return first_line.rstrip(".").removesuffix(": None")
 
 
 def _load(folder: Path, name: str, depth: int | None) -> Encoder:

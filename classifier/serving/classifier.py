@@ -85,9 +85,5 @@ class Classifier:
         except Exception:  # the engine's errors share no narrower base class
             if len(readings) == 1:
                 return np.full((1, len(self.manifest.scale.classes)), np.nan, dtype=np.float32)
-            return np.concatenate(
-                [
-                    self._score([each], row[None])
-                    for each, row in zip(readings, features, strict=True)
-                ]
-            )
+            alone = zip(readings, features, strict=True)
+            return np.concatenate([self._score([each], row[None]) for each, row in alone])

@@ -1,7 +1,7 @@
 """Runs a graph in ONNX Runtime."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -58,34 +58,25 @@ class Engine:
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._threads = thread_count(threads)
 
-    def map(
-        self, work: Callable[[list[int]], Result], batches: Iterable[list[int]]
-    ) -> Iterator[tuple[list[int], Result]]:
-        """Each batch with its result, in order.
+    def map(self, work: Callable[[list[int]], Result], parts: list[list[int]]) -> Iterator[Result]:
+        """Each batch's result, in order.
 
         Threads take whole batches. That scales better than sharing each small product, and the
         results do not depend on the number of threads.
         """
-        batches = list(batches)
-        if min(self._threads, len(batches)) <= 1:
-            yield from zip(batches, map(work, batches), strict=True)
-            return
-        pool = ThreadPoolExecutor(self._threads)
-        try:
-            yield from zip(batches, pool.map(work, batches), strict=True)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(self._threads) as pool:  # it starts no thread until it has work
+            yield from (pool.map if min(self._threads, len(parts)) > 1 else map)(work, parts)
 
     def run_in_batches(
         self, readings: Sequence[Reading], features: NDArray[np.float32] | None = None
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """Each batch's rows, in order, with the number of readings that are done by then."""
 
-        def run(batch: list[int]) -> NDArray[np.float32]:
+        def run(batch: list[int]) -> tuple[int, NDArray[np.float32]]:
             rows = None if features is None else features[batch]
-            return self.run([readings[index] for index in batch], rows)
+            return batch[-1] + 1, self.run([readings[index] for index in batch], rows)
 
-        return ((batch[-1] + 1, rows) for batch, rows in self.map(run, batches(readings)))
+        return self.map(run, list(batches(readings)))
 
     def run(
         self, readings: Sequence[Reading], features: NDArray[np.float32] | None = None

@@ -44,7 +44,10 @@ class Dataset:
             )
         parent = verify(config.parent) if config.parent else None
         scale = _scale([case.label for case in cases], config, parent)
-        if _max_under_triage(config, parent) and scale.urgency is None:
+        if parent and parent.operating_point and not config.max_under_triage:
+            # A child keeps its parent's limit, so that retraining does not drop the suggestions.
+            config = replace(config, max_under_triage=parent.operating_point.max_under_triage)
+        if config.max_under_triage and scale.urgency is None:
             raise InputError("a limit on under-triage needs --urgency, which orders every class")
         features = _features([case.note for case in cases], config, parent)
         progress("Loading the encoder", 0, None)
@@ -72,10 +75,6 @@ class Dataset:
     @property
     def seen_by_parent(self) -> NDArray[np.uint32]:
         return seen_by(self.config.parent) if self.config.parent else digests_of([])
-
-    @property
-    def max_under_triage(self) -> float | None:
-        return _max_under_triage(self.config, self.parent)
 
     def at_its_depth(self, split: Split, progress: Progress) -> Self:
         """Cut the encoder down, unless the user or a parent has settled its depth."""
@@ -110,12 +109,6 @@ def _scale(labels: Sequence[str], config: TrainingConfig, parent: Manifest | Non
             "list every class, most urgent first, in --urgency or the setting urgency"
         )
     return scale
-
-
-def _max_under_triage(config: TrainingConfig, parent: Manifest | None) -> float | None:
-    """A child keeps its parent's limit, so that retraining does not drop the suggestions."""
-    rule = parent.operating_point if parent else None
-    return config.max_under_triage or (rule.max_under_triage if rule else None)
 
 
 def _features(

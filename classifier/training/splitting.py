@@ -1,10 +1,10 @@
 """Divides cases between training, calibration and testing."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from more_itertools import map_reduce
 from scipy.cluster.hierarchy import DisjointSet
 
 from classifier.training.config import MIN_CASES
@@ -103,9 +103,8 @@ class Splitter:
 
     def _deal(self, shares: Sequence[float], first_has_all: bool) -> list[list[Unit]]:
         """Class by class, give each unit to the part that is owed the most cases."""
-        by_class: dict[int, list[Unit]] = defaultdict(list)
-        for index in np.random.default_rng(self.seed).permutation(len(self.units)):
-            by_class[self.labels[self.units[index][0]]].append(self.units[index])
+        order = np.random.default_rng(self.seed).permutation(len(self.units))
+        by_class = map_reduce((self.units[n] for n in order), lambda unit: self.labels[unit[0]])
         parts: list[list[Unit]] = [[] for _ in shares]
         owed = np.zeros(len(shares))
         large = LARGE_UNIT * np.median(list(map(len, self.units)))

@@ -3,13 +3,13 @@
 import itertools
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any, Literal
 
+from more_itertools import map_reduce
 from pydantic import BaseModel, ValidationError
 from scipy.stats import ttest_ind_from_stats
 from xxhash import xxh64_hexdigest
@@ -76,9 +76,7 @@ def sweep(
 
 def summarise(runs: Sequence[Run], by: Sequence[str]) -> list[Summary]:
     """One summary for each combination of the factors in `by`, best first."""
-    groups: dict[tuple[Any, ...], list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[tuple(getattr(run.method, factor) for factor in by)].append(run)
+    groups = map_reduce(runs, lambda run: tuple(getattr(run.method, factor) for factor in by))
     ranked = sorted(groups.items(), key=lambda item: -mean(run.accuracy for run in item[1]))
     best = _by_seed(ranked[0][1], "accuracy")
     summaries = []

@@ -106,7 +106,7 @@ def _splits(dataset: Dataset) -> tuple[Split, list[Split]]:
 
 
 def _operating_point(dataset: Dataset, fitted: Fitted, split: Split) -> OperatingPoint | None:
-    if (limit := dataset.max_under_triage) is None:
+    if not (limit := dataset.config.max_under_triage):
         return None
     labels = dataset.labels[split.calibration]
     return OperatingPoint.fit(fitted.on_calibration, labels, dataset.scale, limit)

@@ -4,7 +4,7 @@ import re
 import secrets
 from datetime import UTC, datetime
 
-from schemas.ehr.hl7_message import Condition, Hl7Error, Hl7Message
+from schemas.ehr.hl7_message import Hl7Error, Hl7Message
 
 UNREADABLE = Hl7Message(rb"MSH|^~\&|||||||||P|2.5")  # answered in place of one that is
 MAX_MSA_TEXT = 80
@@ -33,17 +33,14 @@ def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes
     if fault:
         reason = _escaped(str(fault), message)
         place = [fault.place.segment, "1", str(fault.place.field)] if fault.place else ["", "", ""]
-        code = [str(fault.condition.value), _name_of(fault.condition), "HL70357"]
+        name = fault.condition.name.replace("_", " ").capitalize()
+        code = [str(fault.condition.value), name, "HL70357"]
         lines[-1].append(_escaped(str(fault)[:MAX_MSA_TEXT], message))
         # ERR-1 is for versions up to 2.4, and the rest for later ones.
         old_style = part.join([*place, subpart.join(code)])
         new_style = [part.join(place).rstrip(part), part.join(code), "E", "", "", "", reason]
         lines.append(["ERR", old_style, *new_style])
     return "".join(field.join(line) + "\r" for line in lines).encode()
-
-
-def _name_of(condition: Condition) -> str:
-    return condition.name.replace("_", " ").capitalize()
 
 
 def _escaped(text: str, message: Hl7Message) -> str:

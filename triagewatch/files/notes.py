@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classifier.cases import Case, Note
-from schemas import InputError, Scale
+from schemas import Scale
 from schemas.limits import MAX_LABEL_LENGTH
-from triagewatch.files.columns import Columns
+from triagewatch.files.columns import Columns, refuse_rows
 from triagewatch.files.tables import Table
 
 PROBABILITY_DECIMALS = 6  # the engine's single precision holds no more
@@ -23,19 +23,15 @@ def cases_in(
     table: Table, columns: Columns, features: Sequence[str], scale: Scale | None = None
 ) -> list[Case]:
     """The rows that have a label. With a `scale`, each label must be one of its classes."""
-    notes, cases = notes_in(table, columns, features), []
-    for row, (note, label) in enumerate(zip(notes, table.cells(columns.label), strict=True)):
-        if label is None:
-            continue
-        if scale and scale.index_of(label) is None:
-            fault = f"is not one of {', '.join(scale.classes)}"
-        elif len(label) > MAX_LABEL_LENGTH:
-            fault = f"is longer than {MAX_LABEL_LENGTH} characters; is this the right column?"
-        else:
-            cases.append(Case(note, label))
-            continue
-        raise InputError(f"{table.where(row, columns.label)}: the label {fault}")
-    return cases
+    notes, labels = notes_in(table, columns, features), table.cells(columns.label)
+    if scale:
+        unknown = np.array([cell is not None and scale.index_of(cell) is None for cell in labels])
+        fault = f"the label is not one of {', '.join(scale.classes)}"
+        refuse_rows(table, columns.label, unknown, fault)
+    too_long = (labels.str.len_chars() > MAX_LABEL_LENGTH).fill_null(False).to_numpy()
+    fault = f"the label is longer than {MAX_LABEL_LENGTH} characters; is this the right column?"
+    refuse_rows(table, columns.label, too_long, fault)
+    return [Case(note, label) for note, label in zip(notes, labels, strict=True) if label]
 
 
 def added_columns(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from classifier.evaluation.metrics import Metrics
-from classifier.evaluation.significance import Comparison, interval, intervals_of
+from classifier.evaluation.significance import Comparison, interval
 from classifier.manifest import Manifest
 from schemas import Scale
 from triagewatch.output.terminal import percent, print_table, remarks, results
@@ -35,7 +35,7 @@ def print_training(model: Manifest, folder: Path) -> None:
 
 
 def print_metrics(metrics: Metrics, scale: Scale, title: str) -> None:
-    cases, intervals = metrics.cases, intervals_of(metrics)
+    cases = metrics.cases
     summary = [
         ("accuracy", _share(metrics.accuracy, cases)),
         ("always the commonest label", percent(metrics.majority_rate)),
@@ -46,15 +46,10 @@ def print_metrics(metrics: Metrics, scale: Scale, title: str) -> None:
         ("over-triage", _share(metrics.over_triage_rate, cases)),
     ]
     print_table(("", ""), summary, f"{title} (with 95% intervals)")
+    answers = map(sum, zip(*metrics.confusion_matrix, strict=True))
     by_class = [
-        (
-            each.name,
-            each.cases,
-            _within(each.precision, intervals[f"precision_{each.name}"]),
-            _share(each.recall, each.cases),
-            _decimal(each.f1),
-        )
-        for each in metrics.classes
+        (c.name, c.cases, _share(c.precision, given), _share(c.recall, c.cases), _decimal(c.f1))
+        for c, given in zip(metrics.classes, answers, strict=True)
     ]
     print_table(("class", "cases", "precision", "recall", "f1"), by_class)
     print_table(
@@ -113,10 +108,7 @@ def remark_on_rows(problems: RowProblems) -> None:
 
 
 def _share(share: float | None, cases: int) -> str | None:
-    return _within(share, interval(share, cases))
-
-
-def _within(share: float | None, bounds: tuple[float, float] | None) -> str | None:
+    bounds = interval(share, cases)
     return bounds and f"{percent(share)} ({100 * bounds[0]:.1f} to {100 * bounds[1]:.1f})"
 
 

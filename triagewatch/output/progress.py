@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
-from rich.progress import Progress, TaskID, TimeElapsedColumn
+from rich.progress import Progress, TimeElapsedColumn
 
 from triagewatch.output.terminal import remarks
 
@@ -13,7 +14,6 @@ from triagewatch.output.terminal import remarks
 def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
     """Yield `report(stage, done, total)`, which draws one bar a stage."""
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-    stages: dict[str, TaskID] = {}
     with Progress(
         *columns,
         console=remarks,
@@ -21,10 +21,9 @@ def progress_bars() -> Iterator[Callable[[str, int, int | None], None]]:
         redirect_stdout=sys.stdout.isatty(),
         disable=not remarks.is_terminal,
     ) as bars:
+        bar_of = cache(bars.add_task)
 
         def report(stage: str, done: int, total: int | None) -> None:
-            if stage not in stages:
-                stages[stage] = bars.add_task(stage)
-            bars.update(stages[stage], completed=done, total=total, visible=done != total)
+            bars.update(bar_of(stage), completed=done, total=total, visible=done != total)
 
         yield report

@@ -16,7 +16,8 @@ from streams.registry.registry import Registry
 from triagewatch.files.columns import Columns, row_number_ids
 from triagewatch.files.hl7_and_fhir import ehr_format, ehr_messages
 from triagewatch.files.messages import holds_messages, labels_in, predictions_in, referrals_in
-from triagewatch.files.tables import Table, read_lines, read_table
+from triagewatch.files.opening import read_lines
+from triagewatch.files.tables import Table, read_table
 from triagewatch.output.terminal import remarks
 from triagewatch.settings import Settings
 

@@ -1,4 +1,3 @@
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -63,14 +62,11 @@ def dismiss() -> None:
 
 
 def _print_by_reason(letters: "Sequence[DeadLetter]") -> None:
-    counts = Counter((letter.topic, letter.reason) for letter in letters)
-    firsts = {(letter.topic, letter.reason): letter for letter in reversed(letters)}
+    from more_itertools import map_reduce
+
+    by_cause = map_reduce(letters, lambda letter: (letter.topic, letter.reason))
     rows = [
-        (
-            *cause,
-            f"{count:,}",
-            f"partition {firsts[cause].partition}, offset {firsts[cause].offset}",
-        )
-        for cause, count in counts.most_common()
+        (*cause, f"{len(same):,}", f"partition {same[0].partition}, offset {same[0].offset}")
+        for cause, same in sorted(by_cause.items(), key=lambda item: -len(item[1]))
     ]
     print_table(("topic", "reason", "records", "for example"), rows)

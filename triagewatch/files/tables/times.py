@@ -9,6 +9,7 @@ from typing import Literal
 import polars as pl
 from dateutil import parser
 
+from schemas.base import EARLIEST, LATEST
 from schemas.limits import MAX_YEAR, MIN_YEAR
 from triagewatch.files.tables.cell_errors import refuse_first
 
@@ -25,8 +26,6 @@ _COUNTS = (
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ANOTHER_DAY = datetime(1972, 3, 3, tzinfo=UTC)
-_EARLIEST = datetime(MIN_YEAR, 1, 1, tzinfo=UTC).timestamp()
-_LATEST = datetime(MAX_YEAR + 1, 1, 1, tzinfo=UTC).timestamp()
 
 
 def to_times(cells: pl.Series, order: DateOrder | None) -> tuple[pl.Series, DateOrder | None]:
@@ -44,7 +43,7 @@ def to_times(cells: pl.Series, order: DateOrder | None) -> tuple[pl.Series, Date
         "write it like 2024-04-13 or 2024-04-13T09:30:00+01:00",
     )
     refuse_first(
-        (seconds < _EARLIEST) | (seconds >= _LATEST),
+        (seconds < EARLIEST.timestamp()) | (seconds >= LATEST.timestamp()),
         f"the year is not between {MIN_YEAR} and {MAX_YEAR}",
     )
     return seconds, order

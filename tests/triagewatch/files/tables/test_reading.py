@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from schemas import InputError
-from triagewatch.files.tables import delimited, is_json_lines, read_batches, read_lines, read_table
+from triagewatch.files.opening import read_lines
+from triagewatch.files.tables import delimited, is_json_lines, read_batches, read_table
 
 CLEAN = 'id,text,label\n0101,"Ménière, 38°C",NA\n0102,rash,None\n0103,"says ""dizzy""",\n'
 ROWS = [("0101", "Ménière, 38°C", "NA"), ("0102", "rash", "None"), ("0103", 'says "dizzy"', None)]
