@@ -104,6 +104,9 @@ class Table:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """NaN where empty. 0,5 and 50% are both 0.5."""
+        plain = self.frame.to_series(self.header.place(column)).cast(pl.Float64, strict=False)
+        if plain.is_finite().all(ignore_nulls=False):  # trimming takes longer than converting
+            return plain.to_numpy(writable=True)
         with self._locating(column):
             return to_numbers(self._trimmed(column)).to_numpy(writable=True)
 
