@@ -49,10 +49,10 @@ def read_delimited(path: Path, encoding: str | None) -> Iterator[Table]:
         while lines := text.read(BLOCK_CHARACTERS) + text.readline():
             block = _whole_rows(lines, text, layout.separator, layout.padded)
             frame = _checked_cells(block, layout, line)
-            if layout.padded:
-                frame = frame.select(pl.all().str.strip_chars_start(" "))
             if "'" in block:
                 frame = frame.select(unguarded(pl.all()))
+            if layout.padded:
+                frame = frame.select(pl.all().str.strip_chars_start(" "))
             yield Table.of_frame(layout.header, frame, np.arange(row, row + len(frame)))
             line, row = line + (block.count("\n") if '"' in block else len(frame)), row + len(frame)
 
