@@ -18,7 +18,7 @@ import onnxruntime
 BATCH_TOKENS = 256  # enough to keep the matrix kernels busy, few enough to stay in cache
 _FATAL_ONLY = 4  # failures reach us as exceptions
 
-Result = TypeVar("Result")
+Answered = TypeVar("Answered")
 
 
 def thread_count(threads: int | None) -> int:
@@ -58,7 +58,9 @@ class Engine:
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._threads = thread_count(threads)
 
-    def map(self, work: Callable[[list[int]], Result], parts: list[list[int]]) -> Iterator[Result]:
+    def map(
+        self, work: Callable[[list[int]], Answered], parts: list[list[int]]
+    ) -> Iterator[Answered]:
         """Each batch's result, in order.
 
         Threads take whole batches. That scales better than sharing each small product, and the

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -17,15 +18,15 @@ from detectors import (
     CDDM,
     HDDMA,
     RDDM,
-    BettingDetector,
     CaseMixDetector,
     Status,
     outcomes,
     snapshots,
 )
 from schemas import limits
+from streams.monitoring.detector_list import DETECTORS
 
-KINDS = [BettingDetector, CDDM, HDDMA, RDDM]
+KINDS = [resolve_name(listed.path) for listed in DETECTORS.values()]
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 

@@ -88,7 +88,7 @@ def test_history_with_slow_overrides_or_missing_labels_raises_no_incident(site, 
     counts = site.settled_counts(judged=0.98 * len(sent))
     assert (counts["predictions"], counts["labels"]) == (count, len(sent))
     assert [event for event in site.read("drift") if event["level"] == "drift"] == []
-    assert site.status()["answer"] == "yes"
+    assert site.status()["warnings"] == []
 
 
 def test_classes_that_look_alike_or_missing_stay_apart_from_a_file_to_redis(site):

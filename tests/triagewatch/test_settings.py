@@ -47,7 +47,8 @@ def test_a_password_does_not_print(monkeypatch):
 
 def test_the_monitor_service_loads_no_model_library():
     check = (
-        "import sys, triagewatch.cli, triagewatch.services, streams.monitoring.service;"
+        "import sys, triagewatch.cli, triagewatch.workflows.run_services;"
+        "import streams.monitoring.service;"
         "sys.exit(bool({'torch', 'onnxruntime', 'transformers'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -45,6 +45,7 @@ def test_metrics_and_json_logs_tell_what_happened(site, model_folder):
     site.command("models", "add", model_folder)
     services = [site.start(role, metrics_port=p, log_format="json") for role, p in roles.items()]
     answer = {"model_version": "theirs", "probabilities": {"1": 0.05, "2": 0.9, "3": 0.05}}
+    answer["received_at"] = time.time() - 60  # one time for all, so the right ones are spread out
     site.send("predictions", [{"referral_id": n, **answer} for n in range(100)])
     site.send("labels", [{"referral_id": n, "label": 1 if n < 80 else 2} for n in range(100)])
     site.send("labels", [b"{"])
@@ -64,6 +65,7 @@ def test_metrics_and_json_logs_tell_what_happened(site, model_folder):
     assert monitor["triagewatch_label_delay_seconds_count",] == 100
     assert 0 <= monitor["triagewatch_detector_evidence", "hddm_a", "theirs"] <= 1
     assert monitor["triagewatch_open_incidents", "miscalibrated"] == 1
+    assert monitor["triagewatch_answer", site.status()["answer"]] == 1
     assert retrain["triagewatch_models", "live"] == 1
     families = "".join(get(port, "/metrics")[1] for port in roles.values())
     assert [

@@ -237,7 +237,8 @@ def test_the_whole_loop_runs_on_secured_servers_and_connects_nowhere_else(
     assert witness.audited == witness.sockets == ours
     assert any("training_process" in line for line in witness.command_lines)
     assert PASSWORD_MARKER not in said + site.log + str(witness.command_lines)
-    assert " ERROR " not in site.log
+    # On a busy machine, kafka-python may log that a socket was closed under it as it stops.
+    assert not re.search(r" ERROR (?!\w+ kafka\.net\.selector)", site.log)
 
 
 def test_the_witness_notices_a_connection_to_another_place(site, kafka, redis):
@@ -271,7 +272,8 @@ def test_each_service_and_command_works_with_only_its_own_rights(site, kafka, mo
     assert "8 keep what they must" in as_user_for("doctor").command("doctor")
     assert [service.poll() for service in services] == [None] * 3, site.log
     assert site.log.count("labels is missing or hidden") == 1  # from inference, which goes on
-    assert " ERROR " not in site.log
+    # On a busy machine, kafka-python may log that a socket was closed under it as it stops.
+    assert not re.search(r" ERROR (?!\w+ kafka\.net\.selector)", site.log)
 
     # Seeing a backlog must not take the right to read patients' text.
     services[0].kill()

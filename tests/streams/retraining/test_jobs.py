@@ -7,7 +7,7 @@ import pytest
 
 from schemas import DriftEvent, Label, Onset, Referral, time_at
 from streams.kafka.topics import Record, Topics
-from streams.monitoring.rules import DETECTOR_NAMES
+from streams.monitoring.detector_list import DETECTORS
 from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.candidate_scores import CandidateScoreFiles
@@ -112,7 +112,7 @@ def test_a_job_waits_then_recalibrates_then_fine_tunes(clinic):
 
 
 def test_one_change_with_all_detectors_on_is_one_incident_and_one_job(tmp_path, model_folder):
-    clinic, rig = Clinic(tmp_path / "home", model_folder), Rig(alarm_detectors=DETECTOR_NAMES)
+    clinic, rig = Clinic(tmp_path / "home", model_folder), Rig(alarm_detectors=DETECTORS)
     for number in range(1200):
         said, other = "ab" if number // 10 % 2 else "ba"
         rig.predict(number, model_version=clinic.live, probabilities={said: 0.9, other: 0.1})
@@ -123,7 +123,7 @@ def test_one_change_with_all_detectors_on_is_one_incident_and_one_job(tmp_path, 
         clinic.consume(TOPICS.drift, DriftEvent(**event))
         jobs.add(clinic.job.id)
     clinic.retrainer.close()
-    assert all(map(rig.drifts, DETECTOR_NAMES))
+    assert all(map(rig.drifts, DETECTORS))
     (incident,) = [event["incident_id"] for event in events if event["level"] == "drift"]
     assert jobs == {incident}
 

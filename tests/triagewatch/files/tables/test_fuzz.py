@@ -5,6 +5,7 @@ import io
 import json
 import traceback
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import polars as pl
 import pytest
@@ -50,6 +51,7 @@ def as_parquet(column):
 def as_workbook(column):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        book.set_properties({"created": datetime(2025, 1, 1, tzinfo=UTC)})  # or its size varies
         book.add_worksheet().write_column(0, 0, ["x", *column])
     return file.getvalue()
 
