@@ -18,9 +18,9 @@ from classifier.serving.classifier import Classifier
 from classifier.training.config import TrainingConfig
 from classifier.training.train import train
 from schemas import DriftEvent
-from streams.monitoring.join.label_wait import DAY
 from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
+from streams.times import DAY
 from triagewatch.files.columns import Columns
 from triagewatch.files.prediction_log import read_log
 from triagewatch.files.probability_columns import ForecastColumns, forecasts_in

@@ -7,6 +7,19 @@ groups:
         labels: { severity: page }
         annotations:
           summary: The model no longer fits the clinicians' labels. Open the console.
+      - alert: TriageMonitorCannotTell
+        # A new model has too few outcomes at first. The rule after this one tells of that.
+        expr: max by (cause) (triagewatch_answer_reasons{answer="cannot_tell", cause!="few_outcomes"}) > 0
+        for: 10m
+        labels: { severity: page }
+        annotations:
+          summary: The monitor could not see a change in the model. triagewatch status says why.
+      - alert: TriageAnswerIsNotYes
+        expr: max by (answer, cause) (triagewatch_answer_reasons{answer!="yes"}) > 0
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: The model cannot be relied on as usual. triagewatch status says why.
       - alert: TriageUnderTriageIsHigh
         # On fewer outcomes, chance alone could open this gap.
         expr: >-
@@ -16,12 +29,6 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: Clinicians mark more referrals as more urgent than the model expects.
-      - alert: TriageLabelsArePoor
-        expr: max by (detector) (triagewatch_open_warnings{kind="labels"}) > 0
-        for: 1h
-        labels: { severity: ticket }
-        annotations:
-          summary: Labels are late, missing or copied, so a change could go unseen.
       - alert: TriageCandidateIsWaiting
         expr: max(triagewatch_models{status="candidate"}) > 0
         for: 1d

@@ -50,6 +50,7 @@ class Figures(BaseModel, frozen=True):
     observed: float
     expected: float
     labelled_share: float
+    assumed_agreed: int = 0  # those of the outcomes that had no label
     under_triage: UnderTriage | None
 
 

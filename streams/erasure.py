@@ -1,6 +1,5 @@
 """Takes referrals out of the archive and Redis, for good."""
 
-import time
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import timedelta
@@ -10,14 +9,13 @@ from schemas import Erasure
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing
-from streams.monitoring.monitor import Monitor, PartitionEnds
-from streams.monitoring.rules import MonitorRules
+from streams.monitoring.monitor import erase_from_store
 from streams.monitoring.state.store import Store
 from streams.retraining.archive import Archive, has_archive
 
 
 def erase_referrals(
-    referral_ids: Sequence[str], home: Path, broker: Broker, store: Store, rules: MonitorRules
+    referral_ids: Sequence[str], home: Path, broker: Broker, store: Store, retention: timedelta
 ) -> tuple[int, dict[str, timedelta | None]]:
     """Return how many the archive had, and how long Kafka keeps each topic that names them.
 
@@ -30,8 +28,7 @@ def erase_referrals(
         with closing(Archive(home)) as archive:
             found = archive.erase(ids)
     with closing(Cluster(broker)) as cluster, closing(Publisher(broker)) as publisher:
-        cluster.provide([topics.erasures], rules.retention)
+        cluster.provide([topics.erasures], retention)
         publisher.publish([Outgoing.to(topics.erasures, erasure) for erasure in erasures])
-        now = time.time()
-        Monitor(store, rules, topics, publisher.publish).step([], PartitionEnds(now, {}), now, ids)
+        erase_from_store(store, ids)
         return found, cluster.retentions([topics.referrals, topics.labels, topics.predictions])

@@ -11,7 +11,7 @@ from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
 from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
 from streams.kafka.topics import Outgoing, Partition, Record, Topics, ranges_of
-from streams.monitoring.join.arrivals import SETTLE_SECONDS
+from streams.monitoring.join.queue import CATCH_UP_SECONDS
 from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.counts import Counts
@@ -84,7 +84,7 @@ class Replay:
             yield from self._monitor_and_retrain(progress)
             if progress:
                 progress("Replaying", start + len(batch), len(in_order))
-        self._now += 2 * SETTLE_SECONDS
+        self._now += 2 * CATCH_UP_SECONDS
         yield from self._monitor_and_retrain(progress)
         yield from self._monitor_and_retrain(None)  # lets the monitor hear of a last promotion
         if self._retrainer:

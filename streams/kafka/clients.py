@@ -10,7 +10,8 @@ from kafka import KafkaConsumer, KafkaProducer
 
 from schemas.limits import MAX_RECORD_BYTES
 from streams.kafka.security import KafkaSecurity
-from streams.kafka.topics import CLOCK_SKEW_SECONDS, Outgoing, Record, Topics
+from streams.kafka.topics import Outgoing, Record, Topics
+from streams.times import CLOCK_SKEW_SECONDS
 
 CONNECT_TIMEOUT_MS = 5_000
 FETCH_WAIT_MS = 100

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:  # `triagewatch --help` imports this module, and must not wait for pydantic
     from schemas import DeadLetter, Message
 
-CLOCK_SKEW_SECONDS = 86_400
-
 
 class TopicUse(NamedTuple):
     reads: str

@@ -10,16 +10,20 @@ from typing import Literal, NamedTuple
 from humanize import naturaldelta
 
 from schemas import DriftEvent
-from streams.monitoring.join.label_wait import DAY, HOUR
 from streams.monitoring.state.state import State
 from streams.registry.audit_log import AuditLog
 from streams.runtime.heartbeat import STALE_AFTER_SECONDS
+from streams.times import DAY, HOUR
 
 # A wholesale change shows in tens of outcomes, and most others within a few hundred.
 MIN_OUTCOMES = 100
 # Labels pause for a long weekend, on top of their usual delay.
 QUIET_SPELL = 4 * DAY
 FAR_BEHIND = HOUR
+# However slow a site's labels are, older evidence than this earns no plain "Yes".
+OLD_EVIDENCE = 14 * DAY
+# With one of these warnings, a change would not be seen at all.
+BLINDING = {"labels_stalled", "rejected_predictions", "rejected_labels"}
 MANY_RECORDS = 1000
 
 AnswerName = Literal["yes", "with_care", "cannot_tell", "no", "suspended"]
@@ -70,8 +74,13 @@ def answer_for(
     warnings = [Reason(event.detector, event.summary) for event in state.open_warnings]
     warnings += _backlogs(services) if services and ours else ()
     thin = [] if doubts else list(_thin_evidence(state, at, version))
-    if doubts or thin:
+    if doubts or thin or BLINDING & {warning.cause for warning in warnings}:
         return Answer("cannot_tell", thin + warnings, doubts, [])
+    if (age := at - (state.findings.of(version).checked_to or at)) > OLD_EVIDENCE:
+        text = (
+            f"Labels come so slowly that a change in the last {age / DAY:.0f} days is not seen yet."
+        )
+        warnings.append(Reason("slow_labels", text))
     if warnings:
         return Answer("with_care", warnings, [], [])
     text = "Its predictions are being checked against clinicians' decisions, and no alarm is open."
@@ -92,19 +101,24 @@ def _doubts(state: State, at: float, ours: str | None, services: Services) -> It
         yield Reason("unreadable", services.fault)
     if ours in state.versions.by_name and ours not in state.serving:
         yield Reason("behind", "The monitor has not yet heard that this model is back in use.")
-    lag = services.lags.get("monitor")
+    lag = services.lags.get("monitor") or 0
     if not state.stepped_at:
         yield Reason("silent", "The monitor has never run, or has lost its memory.")
     elif (silence := at - state.stepped_at) > STALE_AFTER_SECONDS:
         yield Reason("silent", f"The monitor has been silent for {naturaldelta(silence)}.")
-    elif lag and (lag > MANY_RECORDS or at - state.clock > FAR_BEHIND):
+    elif lag > MANY_RECORDS or (lag and at - state.clock > FAR_BEHIND):
         yield Reason(
             "behind", f"The monitor is behind, with {plural(lag, 'message')} still to read."
+        )
+    elif at - state.join.caught_up_to > FAR_BEHIND:
+        yield Reason(
+            "behind", "The monitor is working through a backlog, or waits for inference to."
         )
 
 
 def _thin_evidence(state: State, at: float, version: str | None) -> Iterator[Reason]:
-    found = state.findings.of(version)
+    found, watermark = state.findings.of(version), state.join.watermark
+    allowed, counts = QUIET_SPELL + watermark.allowance, state.join.counts
     if version is None:
         yield Reason("few_outcomes", "No model has made a prediction yet.")
     elif found.judged < MIN_OUTCOMES:
@@ -112,10 +126,16 @@ def _thin_evidence(state: State, at: float, version: str | None) -> Iterator[Rea
             f"This model's predictions have been checked against {plural(found.judged, 'decision')}"
         )
         yield Reason("few_outcomes", f"{text} so far. It takes {MIN_OUTCOMES} to say anything.")
-    elif (age := at - (found.checked_to or at)) > state.join.wait + QUIET_SPELL:
-        yield Reason(
-            "stale", f"The newest referral that has been checked is {naturaldelta(age)} old."
-        )
+    else:
+        if (age := at - (found.checked_to or at)) > state.join.wait + allowed:
+            text = f"The newest referral that has been checked is {naturaldelta(age)} old."
+        elif (age := at - (watermark.newest or at)) > allowed:
+            text = f"The newest referral that has come is {naturaldelta(age)} old."
+        else:
+            return
+        if counts.future_times:
+            text += f" That leaves out {counts.future_times:,} with a time in the future."
+        yield Reason("stale", text)
 
 
 def _backlogs(services: Services) -> Iterator[Reason]:

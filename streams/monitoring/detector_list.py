@@ -1,5 +1,6 @@
 """The detectors that the monitor runs. Reading the list loads none of them, which is slow."""
 
+from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,8 +24,9 @@ DETECTORS = {
     "hddm_a": ListedDetector("detectors:HDDMA", "HDDM-A", "A rise in errors, for any reason"),
     "rddm": ListedDetector("detectors:RDDM", "RDDM", "Errors above their lowest level so far"),
 }
+_class_at = cache(resolve_name)
 
 
 def new_detectors(tuned: "Detector") -> list["Detector"]:
     """One of each, with default settings unless it is the one that is `tuned`."""
-    return [tuned if n == tuned.name else resolve_name(d.path)() for n, d in DETECTORS.items()]
+    return [tuned if n == tuned.name else _class_at(d.path)() for n, d in DETECTORS.items()]

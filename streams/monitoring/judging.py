@@ -1,21 +1,51 @@
-"""Hands predictions and outcomes to the checks of their model, live or from a file."""
+"""Hands referrals, in their order, to the checks of their model, live or from a file."""
 
-from collections.abc import Callable, Collection, Iterator
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas import DriftEvent
+from schemas import DriftEvent, time_at
 from streams.monitoring.checks.warnings import Occasion
 from streams.monitoring.drift.event_ids import stable_id
+from streams.monitoring.drift.missing_labels import AS_AGREED, LEFT_OUT, UNLABELLED, uses_of
 from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
 from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.drift.subgroups import blind_among
+from streams.monitoring.history.model_history import ModelHistory
+from streams.monitoring.replacement import replacements_among
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import ModelFindings
 from streams.monitoring.state.store import Changes, Store
 from streams.monitoring.versions import Handover
+
+
+@dataclass(frozen=True)
+class Referrals:
+    """One model's part of a batch of turns."""
+
+    model: Model
+    turns: NDArray[np.intp]  # their places in the batch
+    probabilities: NDArray[np.float64]
+    labels: NDArray[np.int64]  # a class's index, or UNLABELLED
+    groups: NDArray[np.int16]
+
+    def __getitem__(self, rows: slice | NDArray[np.bool_]) -> Self:
+        columns = self.turns[rows], self.probabilities[rows], self.labels[rows], self.groups[rows]
+        return type(self)(self.model, *columns)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Turns, in order. Each array has one item a turn."""
+
+    by_model: Sequence[Referrals]
+    received_at: NDArray[np.float64]
+    late_from: NDArray[np.float64]  # see `Turn`
+    moment_of: Callable[[int], Moment]
 
 
 @dataclass(frozen=True)
@@ -26,32 +56,30 @@ class Judging:
     signals: bool = True
     keeps_history: bool = True
 
-    def note_predictions(
-        self, model: Model, rows: NDArray[np.float64], occasion_of: Callable[[int], Occasion]
-    ) -> Iterator[DriftEvent]:
-        return self._findings(model).health.note_predictions(rows, model.scale, occasion_of)
+    def note_predictions(self, batch: Batch) -> Iterator[DriftEvent]:
+        for own in batch.by_model:
+            yield from self._note(own, batch)
 
-    def judge(
-        self, model: Model, outcomes: Outcomes, moment_of: Callable[[int], Moment]
-    ) -> Iterator[DriftEvent]:
-        name, findings, changes = model.version, self._findings(model), self.changes
-        history = changes.history(name, self.store) if self.keeps_history else None
-        memory = changes.memories.get(name) or self.store.memory(name)
-        monitor = ModelMonitor(model, self.rules, findings, memory, history)
-        yield from monitor.judge(outcomes, moment_of, self.signals)
-        changes.memories[name] = monitor.snapshot()
-        yield from findings.health.note_outcomes(
-            outcomes,
-            blind_among(outcomes, model.groups),
-            lambda row: Occasion(name, findings.judged + row + 1, moment_of(row).judged_at),
-        )
-        findings.judged += len(outcomes)
-        findings.checked_to = float(outcomes.received_at[-1])
-        counts, levels = changes.state.findings.counts, outcomes.levels_under(model.scale)
-        counts.judged += len(outcomes)
-        counts.errors += int(outcomes.wrong.sum())
-        counts.under_triaged += int((levels > 0).sum())
-        counts.under_triaged_by_two_or_more += int((levels > 1).sum())
+    def judge(self, batch: Batch) -> list[DriftEvent]:
+        """The events do not depend on how the turns are divided into batches."""
+        models = np.zeros(len(batch.received_at), np.intp)
+        for number, own in enumerate(batch.by_model):
+            models[own.turns] = number
+        rest = {own.model.version: own for own in batch.by_model}
+        versions, events = self.changes.state.versions, list[tuple[int, DriftEvent]]()
+        for turn, name, successor in replacements_among(
+            versions, [*rest], models, batch.received_at
+        ):
+            if name in rest:
+                before = int(np.searchsorted(rest[name].turns, turn))
+                events += self._judge(rest[name][:before], batch)
+                rest[name] = rest[name][before:]
+            referral_id, at = batch.moment_of(turn)
+            handover = Handover(name, successor, referral_id, time_at(at))
+            events += [(turn, event) for event in self.restate(handover)]
+        for own in rest.values():
+            events += self._judge(own, batch)
+        return [event for _, event in sorted(events, key=lambda each: each[0])]
 
     def restate(self, handover: Handover) -> Iterator[DriftEvent]:
         """Close the incidents of a model that is replaced, or reopen those of one that is back."""
@@ -70,6 +98,75 @@ class Judging:
                     incident.opening = event.model_copy(update={"referral_id": None}).encode()
             if findings.judged:
                 self.changes.history(name, self.store).forget(referral_ids)
+
+    def drop(self, versions: Collection[str]) -> None:
+        self.changes.dropped_versions += versions
+        for name in versions:
+            self.changes.state.findings.by_version.pop(name, None)
+            self.changes.histories.pop(name, None)
+
+    def _note(self, own: Referrals, batch: Batch) -> Iterator[DriftEvent]:
+        findings = self._findings(own.model)
+        positions = findings.judged + np.cumsum(own.labels != UNLABELLED)
+
+        def occasion(row: int) -> Occasion:
+            at = batch.moment_of(own.turns[row]).judged_at
+            return Occasion(own.model.version, int(positions[row]), at)
+
+        return findings.health.note_predictions(own.probabilities, own.model.scale, occasion)
+
+    def _outcomes(self, own: Referrals, batch: Batch) -> tuple[Outcomes, NDArray[np.intp]]:
+        """Those that can be judged fairly, and their turns."""
+        findings, counts = self._findings(own.model), self.changes.state.findings.counts
+        counts.set_aside += int((own.labels != UNLABELLED).sum())
+        # One from before the last change would be taken for the state of things since.
+        own = own[~(batch.late_from[own.turns] < (findings.steady_since or -math.inf))]
+        uses, findings.label_habit = uses_of(own.probabilities, own.labels, findings.label_habit)
+        missing = own.labels == UNLABELLED
+        outcomes = Outcomes(
+            own.probabilities,
+            np.where(missing, own.probabilities.argmax(axis=1), own.labels),
+            batch.received_at[own.turns],
+            findings.unlabelled + np.cumsum(missing),
+            own.groups,
+            uses == AS_AGREED,
+            ~np.isnan(batch.late_from[own.turns]),
+        )[uses != LEFT_OUT]
+        findings.unlabelled += int(missing.sum())
+        counts.assumed_agreed += int(outcomes.assumed.sum())
+        counts.set_aside -= int((~outcomes.assumed).sum())
+        return outcomes, own.turns[uses != LEFT_OUT]
+
+    def _judge(self, own: Referrals, batch: Batch) -> list[tuple[int, DriftEvent]]:
+        model, findings, changes = own.model, self._findings(own.model), self.changes
+        (outcomes, turns), name, first = self._outcomes(own, batch), model.version, findings.judged
+        if not len(outcomes):
+            return []
+        if not first:  # the store may still have a dropped version of this name
+            changes.histories[name] = ModelHistory()
+        history = changes.history(name, self.store) if self.keeps_history else None
+        memory = (changes.memories.get(name) or self.store.memory(name)) if first else None
+        monitor = ModelMonitor(model, self.rules, findings, memory, history)
+        events = monitor.judge(outcomes, lambda row: batch.moment_of(turns[row]), self.signals)
+        changes.memories[name] = monitor.snapshot()
+        steps = [event.position - first - 1 for event in events if event.scope == "incident"]
+        if steps or not first:
+            findings.steady_since = float(outcomes.received_at[max(steps, default=0)])
+        events += findings.health.note_outcomes(
+            outcomes,
+            blind_among(outcomes, model.groups),
+            lambda row: Occasion(name, first + row + 1, batch.moment_of(turns[row]).judged_at),
+        )
+        findings.judged += len(outcomes)
+        findings.checked_to = float(outcomes.received_at[-1])
+        counts, levels = changes.state.findings.counts, outcomes.levels_under(model.scale)
+        counts.judged += len(outcomes)
+        counts.errors += int(outcomes.wrong.sum())
+        counts.under_triaged += int((levels > 0).sum())
+        counts.under_triaged_by_two_or_more += int((levels > 1).sum())
+        # A warning's end has the position of its start.
+        rows = (len(turns) - 1 if e.position <= first else e.position - first - 1 for e in events)
+        return [(turns[row], event) for row, event in zip(rows, events, strict=True)]
 
     def _findings(self, model: Model) -> ModelFindings:
         return self.changes.state.findings.by_version.setdefault(model.version, ModelFindings())

@@ -46,7 +46,7 @@ def monitor_metrics(store: Store) -> Iterator[Metric]:
     bounds = map(floatToGoString, (*DELAY_BANDS, math.inf))
     yield HistogramMetricFamily(
         "triagewatch_label_delay_seconds",
-        "From a prediction to its label.",
+        "From a referral to its label.",
         list(zip(bounds, accumulate(state.join.delays.labels_by_band), strict=True)),
         state.join.delays.total_delay,
     )

@@ -1,23 +1,23 @@
 """One batch of the monitor, from records to published events. It knows no Kafka or Redis."""
 
+import math
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-from more_itertools import map_reduce
-
-from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, ModelEvent, Prediction
+from schemas import Erasure, InputError, Message
 from schemas.events import NO_MODEL
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, Topics
 from streams.monitoring.checks.warnings import Occasion
-from streams.monitoring.drift.model_monitor import Moment
-from streams.monitoring.join.join import Join, as_columns
+from streams.monitoring.join.batches import batch_of
+from streams.monitoring.join.entries import Entries
+from streams.monitoring.join.join import Join
+from streams.monitoring.join.queue import Queue
 from streams.monitoring.judging import Judging
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import Cursor, State
 from streams.monitoring.state.store import Changes, Store
-from streams.monitoring.versions import Handover, Versions
+from streams.monitoring.versions import Versions
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class PartitionEnds:
     topic_ids: Mapping[str, str] = field(default_factory=dict)
     # Partitions that Kafka has lost the end of, with the stored offset that showed it.
     shrunk: Mapping[Partition, int] = field(default_factory=dict)
+    answered_to: float = math.inf  # see `InferenceProgress`
 
 
 class Monitor:
@@ -41,13 +42,7 @@ class Monitor:
     ) -> None:
         self._store, self._rules, self._topics, self._publish = store, rules, topics, publish
 
-    def step(
-        self,
-        ranges: Sequence[RecordRange],
-        ends_seen: PartitionEnds,
-        now: float,
-        erase: Sequence[str] = (),
-    ) -> bool:
+    def step(self, ranges: Sequence[RecordRange], ends_seen: PartitionEnds, now: float) -> bool:
         """Apply the records exactly once. Return whether the queue has more to let out.
 
         The order is what makes a crash harmless:
@@ -58,8 +53,8 @@ class Monitor:
         Only then may the caller acknowledge the records.
         """
         while True:
-            changes = _begin(self._store.state())
-            has_more = self._compute(changes, ranges, ends_seen, now, erase)
+            changes = _begin(_whole_state(self._store))
+            has_more = self._compute(changes, ranges, ends_seen, now)
             if self._store.commit(changes):
                 break
         state = changes.state
@@ -70,53 +65,37 @@ class Monitor:
         return has_more
 
     def _compute(
-        self,
-        changes: Changes,
-        ranges: Sequence[RecordRange],
-        ends_seen: PartitionEnds,
-        now: float,
-        erase: Sequence[str],
+        self, changes: Changes, ranges: Sequence[RecordRange], ends_seen: PartitionEnds, now: float
     ) -> bool:
-        state, topics = changes.state, self._topics
-        if ends_seen.ends:  # which `erase` has none of: it is no sign that a monitor runs
-            state.stepped_at = now
-        records = _take_new(state, ranges, ends_seen, now)
-        versions = Versions(state.versions, self._rules)
-        join = Join(self._store, changes, versions, self._rules, now)
-        judging = Judging(self._store, changes, self._rules)
-        dead_letters: list[DeadLetter] = []
-        handovers: list[Handover] = []
+        state, topics, rules = changes.state, self._topics, self._rules
+        state.stepped_at, records = now, _take_new(state, ranges, ends_seen, now)
+        entries = Entries(self._store, changes, now + rules.retention.total_seconds())
+        versions = Versions(state.versions, rules, state.findings.worth)
+        judging = Judging(self._store, changes, rules)
+        kinds = topics.kinds
+        messages = [(_decoded(kinds[record.topic], record), record) for record in records]
+        if erasures := [each.referral_id for each, _ in messages if isinstance(each, Erasure)]:
+            entries.erase(erasures)
+            judging.forget(set(erasures))
+        join = Join(entries, state.join, versions, state.label_health.streaks, now)
+        handovers, dead_letters = join.read(messages, topics)
+        judging.drop(versions.dropped)
+        queue = Queue(self._store, changes, entries, rules)
+        noted, turns = queue.advance(now, ends_seen.answered_to)
+        entries.expire(now)
 
-        kinds, messages = topics.kinds, []
-        for record in records:
-            try:
-                messages.append((kinds[record.topic].decode(record.value), record))
-            except InputError as fault:
-                dead_letters.append(record.dead_letter(fault))
-        if erase := [*erase, *(m.referral_id for m, _ in messages if isinstance(m, Erasure))]:
-            join.erase(erase)
-            judging.forget(set(erase))
-        ids = [m.referral_id for m, _ in messages if isinstance(m, Prediction | Label)]
-        erased = join.erased_among(ids)
-        join.load(referral_id for referral_id in ids if referral_id not in erased)
-        for message, record in messages:
-            if isinstance(message, Prediction | Label) and message.referral_id in erased:
-                continue
-            try:
-                if isinstance(message, Prediction):
-                    join.add_prediction(message, record)
-                    handovers += versions.notice_return(message)
-                elif isinstance(message, Label):
-                    join.add_label(message, record)
-                elif isinstance(message, ModelEvent):
-                    handovers += versions.follow(message, now)
-            except InputError as fault:
-                dead_letters.append(record.dead_letter(fault))
-        dead_letters += join.unknown_labels(topics.labels)
+        found = list(
+            judging.note_predictions(batch_of(noted + join.second_opinions, versions, now))
+        )
+        found += judging.judge(batch_of(turns, versions, now)) if turns else ()
         events = [event for handover in handovers for event in judging.restate(handover)]
-        found = _judge(join, versions, judging, now)
-        events += [event for event in found if not versions.is_retired(event.model_version)]
-        events += self._check_labels(state, now)
+        events += [event for event in found if not versions.was_withdrawn(event.model_version)]
+        for turn in noted[-1:]:
+            versions.note_latest(turn.forecast.version)
+        latest = state.versions.latest
+        occasion = Occasion(latest or NO_MODEL, state.findings.of(latest).judged, now)
+        waits = rules.label_wait, state.join.wait, state.clock
+        events += state.label_health.check(state.join.counts, *waits, occasion)
 
         state.dead_letters += len(dead_letters)
         state.outbox += [Outgoing.to(topics.dead_letters, letter) for letter in dead_letters]
@@ -124,24 +103,31 @@ class Monitor:
             Outgoing.to(topics.drift if event.scope == "incident" else topics.drift_signals, event)
             for event in events
         ]
-        return join.has_more
-
-    def _check_labels(self, state: State, now: float) -> Iterator[DriftEvent]:
-        health, latest, counts = state.label_health, state.versions.latest, state.join.counts
-        occasion = Occasion(latest or NO_MODEL, state.findings.of(latest).judged, now)
-        waits = health.read_waits(counts, state.join.delays, self._rules.label_wait, state.clock)
-        for result in (*health.read_shares(counts), *waits):
-            yield from health.warnings.update(result, occasion)
+        return queue.has_more
 
 
-def _judge(join: Join, versions: Versions, judging: Judging, now: float) -> Iterator[DriftEvent]:
-    for name, forecasts in map_reduce(join.new_forecasts, lambda each: each.version).items():
-        model, rows = versions.model(name), np.array([each.probabilities for each in forecasts])
-        occasion = Occasion(model.version, judging.changes.state.findings.of(name).judged, now)
-        yield from judging.note_predictions(model, rows, ([occasion] * len(rows)).__getitem__)
-    for name, own in map_reduce(join.advance(), lambda each: each.forecast.version).items():
-        moments = [Moment(each.referral_id, now) for each in own]
-        yield from judging.judge(versions.model(name), as_columns(own), moments.__getitem__)
+def erase_from_store(store: Store, referral_ids: Sequence[str]) -> None:
+    """That and nothing else, so it needs none of the running monitor's settings."""
+    while True:
+        changes = _begin(_whole_state(store))
+        Entries(store, changes, expires_at=0.0).erase(referral_ids)
+        Judging(store, changes, MonitorRules()).forget(set(referral_ids))
+        if store.commit(changes):
+            return
+
+
+def _decoded(kind: type[Message], record: Record) -> Message | InputError:
+    try:
+        return kind.decode(record.value)
+    except InputError as fault:
+        return fault
+
+
+def _whole_state(store: Store) -> State:
+    """Storing a blank state clears whatever is left of a lost one, which must not be read."""
+    while not (state := store.state()).revision:
+        store.commit(_begin(state))
+    return state
 
 
 def _begin(state: State) -> Changes:

@@ -1,6 +1,7 @@
 """The monitor's shell: Faust brings the records, and Redis keeps the state."""
 
 import logging
+import math
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from redis import RedisError, ResponseError
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, ranges_of
 from streams.monitoring.answer import Services, answer_for
+from streams.monitoring.join.inference_progress import InferenceProgress
 from streams.monitoring.metrics import answer_metrics, monitor_metrics
 from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
@@ -40,8 +42,14 @@ class MonitorService:
 
     batching = Batching(records=2000, seconds=0.1, bytes=8_000_000)
 
-    def __init__(self, context: ServiceContext, store: RedisStore, rules: MonitorRules) -> None:
-        self._context, self._store = context, store
+    def __init__(
+        self,
+        context: ServiceContext,
+        store: RedisStore,
+        rules: MonitorRules,
+        inference: InferenceProgress | None,
+    ) -> None:
+        self._context, self._store, self._inference = context, store, inference
         self._monitor = Monitor(store, rules, context.topics, self._publish)
         self._reader = PartitionReader(context.broker)
         self._ends_seen = context.retry(self._read_ends)
@@ -58,7 +66,12 @@ class MonitorService:
 
     def tick(self) -> bool:
         """Move the clock on, so that a quiet stream leaves nothing stuck."""
-        offsets = self._store.state().offsets
+        state, context = self._store.state(), self._context
+        if self._inference:
+            asked = context.cluster.ends([context.topics.referrals])
+            answered = context.cluster.committed("inference")
+            self._inference.observe(time.time(), asked, answered, state.clock)
+        offsets = state.offsets
         self._ends_seen = self._read_ends()
         ends = self._ends_seen.ends
         shrunk = {p: offset for p, offset in offsets.items() if offset > ends.get(p, offset)}
@@ -68,7 +81,9 @@ class MonitorService:
 
     def _read_ends(self) -> PartitionEnds:
         context = self._context
-        return PartitionEnds(time.time(), context.cluster.ends(context.inputs), context.topic_ids)
+        answered_to = self._inference.answered_to if self._inference else math.inf
+        at, ends = time.time(), context.cluster.ends(context.inputs)
+        return PartitionEnds(at, ends, context.topic_ids, answered_to=answered_to)
 
     def _read_stranded(self, offsets: dict[Partition, int]) -> list[RecordRange]:
         now, stranded = time.monotonic(), {}
@@ -102,11 +117,21 @@ class MonitorService:
         metrics.DEAD_LETTERS.inc(sum(message.topic == dead_letters for message in messages))
 
 
+def _can_see_inference(context: ServiceContext) -> bool:
+    with suppress(AuthorizationError):
+        context.cluster.committed("inference")
+        return bool(context.cluster.topic_ids([context.topics.referrals]))
+    return False
+
+
 def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules) -> None:
-    roles = ["monitor"]
-    with suppress(AuthorizationError):  # this Kafka user need not be allowed to see inference
-        context.retry(read_services, context.broker, State(), ["inference"])
-        roles.append("inference")
+    sees_inference = context.retry(_can_see_inference, context)
+    roles = ["monitor", "inference"] if sees_inference else ["monitor"]
+    if not sees_inference:
+        log.warning(
+            "this Kafka user may not describe the referrals topic and the inference group, so a "
+            "backlog of our own predictions may be judged out of order; see docs/deploying.md"
+        )
 
     def lag_and_answer() -> Iterable[Metric]:
         state, services, faults = State(), Services(), []
@@ -126,4 +151,7 @@ def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules)
     metrics.report_on_scrape(lag_and_answer)
     metrics.report_on_scrape(lambda: monitor_metrics(store))
     log.info("watching %s", ", ".join(context.inputs))
-    run_agent(context, MonitorService(context, store, rules))
+    run_agent(
+        context,
+        MonitorService(context, store, rules, InferenceProgress() if sees_inference else None),
+    )

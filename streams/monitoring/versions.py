@@ -1,19 +1,20 @@
 """The models that the monitor has heard of: their classes, and which still serve."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from schemas import InputError, ModelEvent, Prediction, Scale
 from schemas.groups import group_of
 from schemas.limits import MAX_MODEL_VERSIONS
-from streams.kafka.topics import CLOCK_SKEW_SECONDS
 from streams.monitoring.drift.model_monitor import Model
 from streams.monitoring.drift.subgroups import BLIND, group_name, number_of
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import KnownVersions, Version
+from streams.times import CLOCK_SKEW_SECONDS
 
 SWITCH_SECONDS = 60  # inference follows a step at once; this is for clocks that differ
+WORTH_KEEPING = 100  # outcomes
 
 
 class Handover(NamedTuple):
@@ -26,7 +27,11 @@ class Handover(NamedTuple):
 
 
 class Versions:
-    def __init__(self, state: KnownVersions, rules: MonitorRules) -> None:
+    def __init__(
+        self, state: KnownVersions, rules: MonitorRules, worth: Callable[[str], float]
+    ) -> None:
+        """Past the limit, an idle version of little `worth` makes room, and is `dropped`."""
+        self._worth, self.dropped = worth, list[str]()
         self._state, self._rules = state, rules
         self._scales: dict[str, Scale] = {}
 
@@ -47,6 +52,7 @@ class Versions:
         if named is None or prediction.model_version is None:
             return None
         version = self._version(prediction.model_version)
+        version.is_ours |= prediction.referral_offset is not None
         if not version.classes:
             version.classes, version.urgency = tuple(sorted(named)), prediction.urgency
             version.calibration_cases = prediction.calibration_cases
@@ -76,8 +82,9 @@ class Versions:
     def note_latest(self, name: str | None) -> None:
         self._state.latest = name
 
-    def is_retired(self, name: str) -> bool:
-        return self._state.by_name[name].retired
+    def was_withdrawn(self, name: str) -> bool:
+        """By the registry. An outside model that has a turn is in use."""
+        return self._state.by_name[name].retired and self._state.by_name[name].is_ours
 
     def follow(self, step: ModelEvent, now: float) -> Iterator[Handover]:
         state, takes_over = self._state, step.action in ("promoted", "rolled_back")
@@ -90,7 +97,7 @@ class Versions:
         state.last_step = step.at.timestamp()
         state.current, state.is_suspended = step.model_version, not takes_over
         if step.replaces and old and not old.retired:
-            old.retired = True
+            old.retired = old.is_ours = True
             yield Handover(step.replaces, step.model_version, step.event_id, step.at)
         if new.retired:
             new.retired = False
@@ -109,6 +116,13 @@ class Versions:
         versions = self._state.by_name
         if name not in versions:
             if len(versions) >= MAX_MODEL_VERSIONS:
-                raise InputError(f"model_version: the limit is {MAX_MODEL_VERSIONS} versions")
+                idlest = min(versions, key=self._claim_to_stay)
+                self.dropped.append(idlest)
+                self._scales.pop(idlest, None)
+                del versions[idlest]
             versions[name] = Version()
         return versions[name]
+
+    def _claim_to_stay(self, name: str) -> tuple[bool, bool, float]:
+        worth = self._worth(name)
+        return worth >= WORTH_KEEPING, not self._state.by_name[name].retired, worth

@@ -5,17 +5,16 @@ import math
 import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.cases import Case, Note
 from schemas import InputError, Label, Referral
 from streams.kafka.topics import Record
-from streams.ordering import erased_mark, revision_to_judge, tie_break
+from streams.ordering import erased_mark
+from streams.retraining.cases import ArchivedCase, cases_of
 
 ARCHIVE_FORMAT = 1
 FILE_NAME = "cases.sqlite"
@@ -60,24 +59,12 @@ SELECT min(received) FROM (
 _LATEST_LABEL_TIMES = """
 SELECT (SELECT min(revised_at) FROM revisions WHERE referral_id = labels.referral_id)
 AS predicted_at, recorded_at
-FROM labels WHERE predicted_at IS NOT NULL ORDER BY stored_at DESC LIMIT 5000
+FROM labels WHERE predicted_at IS NOT NULL ORDER BY labelled_at DESC LIMIT 5000
 """
 _LABELS_OF = """
-SELECT labelled_at, label FROM labels WHERE referral_id = ?
+SELECT labelled_at, recorded_at, label FROM labels WHERE referral_id = ?
 ORDER BY labelled_at, recorded_at, record_offset
 """
-
-
-@dataclass(frozen=True)
-class ArchivedCase:
-    referral_id: str
-    received_at: float
-    case: Case
-
-    @property
-    def place(self) -> tuple[float, int]:
-        """Sorts cases in the order in which the monitor judges them."""
-        return self.received_at, tie_break(self.referral_id)
 
 
 def has_archive(home: Path) -> bool:
@@ -142,10 +129,13 @@ class Archive:
     ) -> list[ArchivedCase]:
         end = math.inf if before is None else before
         cases = self._cases(_LABELLED_BETWEEN, onset, end, latest)
-        return [case for case in cases if case.received_at >= onset]  # not merely amended since
+        return [
+            case for case in cases if onset <= case.received_at < end
+        ]  # not merely amended then
 
     def cases_before(self, onset: float, latest: int) -> list[ArchivedCase]:
-        return self._cases(_LABELLED_BETWEEN, -math.inf, onset, latest)
+        cases = self._cases(_LABELLED_BETWEEN, -math.inf, onset, latest)
+        return [case for case in cases if case.received_at < onset]
 
     def cases_labelled_since(self, stored_at: float, latest: int) -> list[ArchivedCase]:
         query = "SELECT referral_id FROM labels GROUP BY 1 HAVING min(stored_at) > ? "
@@ -178,26 +168,11 @@ class Archive:
         return self._db.execute(query, parameters).fetchone()[0]
 
     def _cases(self, ids_query: str, *parameters: object) -> list[ArchivedCase]:
-        cases = (self._case(id_) for (id_,) in self._db.execute(ids_query, parameters).fetchall())
-        return sorted(filter(None, cases), key=lambda case: case.place)
-
-    def _case(self, referral_id: str) -> ArchivedCase | None:
-        """The note as the clinician saw it, with its latest label."""
-        revisions = self._db.execute(_REVISIONS_OF, [referral_id]).fetchall()
-        labels = self._db.execute(_LABELS_OF, [referral_id]).fetchall()
-        if not revisions or not labels or labels[-1][1] is None:
-            return None
-        revised, cancelled, received, texts, attributes = zip(*revisions, strict=True)
-        if cancelled[-1]:
-            return None
-        live = [row for row, is_cancelled in enumerate(cancelled) if not is_cancelled]
-        first_labelled_at = next(at for at, label in labels if label is not None)
-        by_time = {revised[row]: row for row in live}  # the last of each millisecond
-        row = by_time[revision_to_judge(by_time, first_labelled_at)]
-        if not texts[row].strip():
-            return None
-        case = Case(Note(texts[row], json.loads(attributes[row])), labels[-1][1])
-        return ArchivedCase(referral_id, min(received[row] for row in live), case)
+        cases: list[ArchivedCase] = []
+        for key in self._db.execute(ids_query, parameters).fetchall():
+            revisions = self._db.execute(_REVISIONS_OF, key).fetchall()
+            cases += cases_of(key[0], revisions, self._db.execute(_LABELS_OF, key).fetchall())
+        return sorted(cases, key=lambda case: case.place)
 
     def _store_referral(self, referral: Referral, record: Record, now: float) -> None:
         self._db.execute(

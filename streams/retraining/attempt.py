@@ -20,7 +20,8 @@ from schemas.events import Origin
 from schemas.scale import fold
 from streams.registry.registry import Registry
 from streams.retraining import schedule
-from streams.retraining.archive import Archive, ArchivedCase
+from streams.retraining.archive import Archive
+from streams.retraining.cases import ArchivedCase
 from streams.retraining.gate import compare_with_live, refusal, usual_under_triage
 from streams.retraining.job import Job, JobFile
 from streams.retraining.rules import RetrainingRules

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label, Referral
 from schemas.ehr import read_record
 from streams.kafka.topics import Record, Topics
-from streams.monitoring.join.label_wait import DAY, LabelDelays
+from streams.monitoring.join.label_wait import LabelDelays
 from streams.ordering import tie_break
 from streams.registry.registry import Registry
 from streams.retraining import schedule
@@ -13,7 +13,9 @@ from streams.retraining.archive import Archive
 from streams.retraining.candidate_scores import candidates_behind
 from streams.retraining.job import Job, JobFile, JobState
 from streams.retraining.rules import RetrainingRules
+from streams.times import DAY
 
+MAX_ASSUMED_SHARE = 0.1
 BEFORE_ANY_CASE = -1e10  # 1653
 
 
@@ -116,6 +118,11 @@ class Retrainer:
         about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")
         if event.taken_over_by:  # a job outlives a promotion
             return
+        assumed = (
+            event.figures.assumed_agreed / max(1, event.figures.outcomes) if event.figures else 0
+        )
+        if event.level != "resolved" and assumed > MAX_ASSUMED_SHARE:
+            return  # the archive has the overrides alone, which would teach a model to be wrong
         if about_labels and event.model_version == self._registry.audit_log().current:
             with self._jobs.changing() as job_state:
                 _steer_job(event, job_state)

@@ -1,5 +1,6 @@
 """The worker's heavy work, in a process of its own. An attempt's result goes to stdout."""
 
+import math
 import os
 import sys
 from contextlib import closing, redirect_stdout, suppress
@@ -39,7 +40,10 @@ def score_candidates(registry: Registry, threads: int | None) -> None:
     current, records = registry.audit_log().current, CandidateScoreFiles(registry.home)
     with closing(Archive(registry.home)) as archive:
         for version, since, labels in candidates_behind(registry, archive):
-            cases = [each.case for each in archive.cases_labelled_since(since, MAX_CASES)]
+            origin = registry.audit_log().registration(version).origin
+            learned_to = origin.last_received_at.timestamp() if origin else -math.inf
+            labelled = archive.cases_labelled_since(since, MAX_CASES)
+            cases = [each.case for each in labelled if each.received_at >= learned_to]  # no history
             record = records.read(version)
             record.labels = labels
             records.write(version, record)  # first, so that a crash is not repeated at once

@@ -42,13 +42,15 @@ def test_models_audit_log_job_and_archive_open(sample):
 def test_the_monitor_goes_on_from_its_state(sample, redis_url):
     link = RedisConnection(redis_url, uuid.uuid4().hex)
     load_redis(link.client, contents(sample / "redis.json"), link.prefix)
-    assert go_on(RedisStore(link)) == contents(sample / "expected.json")["redis"]
+    found, expected = go_on(RedisStore(link)), contents(sample / "expected.json")["redis"]
+    found["counts"] = {name: found["counts"].get(name) for name in expected["counts"]}  # or newer
+    assert found == expected
 
 
 def test_messages_are_read_with_every_field(sample):
     for kind, fields in contents(sample / "messages.json").items():
         message = getattr(schemas, kind).decode(json.dumps(fields))
-        assert message.model_dump(mode="json", include=set(fields)) == fields
+        assert message.model_dump(mode="json", exclude_unset=True) == fields
 
 
 @pytest.mark.parametrize(

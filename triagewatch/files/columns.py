@@ -1,5 +1,6 @@
 """The columns that a user names on the command line, and the values in them."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,9 +9,11 @@ from numpy.typing import NDArray
 
 from schemas import InputError
 from schemas.limits import sum_tolerance
+from streams.times import CLOCK_SKEW_SECONDS
 from triagewatch.files.tables import Table
 from triagewatch.files.tables.header import PROBABILITY_COLUMN
 from triagewatch.files.tables.times import DateOrder
+from triagewatch.output.terminal import remarks
 
 UNVERSIONED = "unversioned"
 
@@ -39,8 +42,11 @@ class Columns:
         return None if column is None else table.times(column, self.dates)
 
     def labelled_times(self, table: Table) -> NDArray[np.float64] | None:
-        column = table.optional(self.labelled_at, "labelled_at")
-        return None if column is None else table.times(column, self.dates)
+        """One in the future is as good as none."""
+        if (column := table.optional(self.labelled_at, "labelled_at")) is None:
+            return None
+        times = table.times(column, self.dates)
+        return np.where(times > time.time() + CLOCK_SKEW_SECONDS, np.nan, times)
 
     def times_to_order_by(self, table: Table) -> NDArray[np.float64] | None:
         """`received_at`, which every row or no row must have."""
@@ -49,7 +55,17 @@ class Columns:
             return None
         fault = "the time is empty, so the referral's place in the order is unknown"
         refuse_rows(table, self.received_at or "received_at", np.isnan(times), fault)
-        return times
+        is_future = times > time.time() + CLOCK_SKEW_SECONDS
+        if not is_future.any() or is_future.all():
+            return times
+        first = table.where(int(is_future.argmax()), self.received_at or "received_at")
+        remarks.print(
+            f"Rows with a time in the future: {is_future.sum():,}. Each is taken to follow the row "
+            f"before it. The first is {first}."
+        )
+        rows = np.arange(len(times))
+        believed = np.maximum.accumulate(np.where(is_future, is_future.argmin(), rows))
+        return np.asarray(times[believed] + (rows - believed) / 1000)
 
 
 def row_number_ids(table: Table) -> list[str]:

@@ -10,9 +10,11 @@ from detectors.betting import EVERYONE
 from schemas import InputError, Scale
 from schemas.groups import group_of
 from schemas.limits import MAX_ID_LENGTH, MAX_MODEL_VERSIONS, MAX_SUBGROUPS
+from streams.monitoring.drift.missing_labels import UNLABELLED
 from streams.monitoring.drift.model_monitor import Model
 from streams.monitoring.drift.subgroups import BLIND, group_name, number_of
-from streams.monitoring.offline.log_monitor import UNLABELLED, Log, ModelLog
+from streams.monitoring.offline.log_monitor import Log, ModelLog
+from streams.ordering import NEW_REFERRAL_AFTER
 from triagewatch.files.columns import UNVERSIONED, Columns, refuse_rows, row_number_ids
 from triagewatch.files.probability_columns import Forecasts
 from triagewatch.files.tables import Table
@@ -25,16 +27,19 @@ def read_log(
 ) -> tuple[Log, int]:
     """Also return how many rows repeat a referral and version. The first with a label counts."""
     classes, probabilities, labels, _, confidence_only = forecasts
-    ids = columns.ids(table)
+    ids, received_at = columns.ids(table), columns.times_to_order_by(table)
     rows = pl.DataFrame({"version": _versions(table), "label": labels})
     unanswered = np.asarray(np.isnan(probabilities).all(axis=1))
     rows = rows.with_row_index("row").filter(~unanswered)
     answered = len(rows)
     if ids is not None and len(set(ids)) < len(ids):
+        dated = pl.Series(np.zeros(len(ids)) if received_at is None else received_at)
+        is_another = (pl.col("at").diff() > NEW_REFERRAL_AFTER).fill_null(False)
         rows = (
-            rows.with_columns(id=pl.Series(ids).gather(rows["row"]))
+            rows.with_columns(id=pl.Series(ids).gather(rows["row"]), at=dated.gather(rows["row"]))
+            .with_columns(use=is_another.cum_sum().over("id", order_by="at"))
             .sort(pl.col("label").is_null(), "row")
-            .unique(["id", "version"], keep="first")
+            .unique(["id", "use", "version"], keep="first")
             .sort("row")
         )
     if rows["version"].n_unique() > MAX_MODEL_VERSIONS:
@@ -59,7 +64,7 @@ def read_log(
         models.append(
             ModelLog(model, places, np.nan_to_num(probabilities[places]), indices[places], groups)
         )
-    times = columns.times_to_order_by(table), columns.labelled_times(table)
+    times = received_at, columns.labelled_times(table)
     return Log(
         ids or row_number_ids(table), *times, models, np.flatnonzero(unanswered)
     ), answered - len(rows)

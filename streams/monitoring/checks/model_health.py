@@ -52,7 +52,7 @@ class ModelHealth(msgspec.Struct):
     def note_outcomes(
         self, outcomes: Outcomes, blind: NDArray[np.bool_], occasion_of: Callable[[int], Occasion]
     ) -> Iterator[DriftEvent]:
-        rows, wrong = (~blind).nonzero()[0], outcomes.wrong
+        rows, wrong = (~blind & ~outcomes.assumed).nonzero()[0], outcomes.wrong
         doubts = 1 - outcomes.probabilities.max(axis=1)
         while len(rows):
             room = AGREEMENT_BLOCK - self.seen

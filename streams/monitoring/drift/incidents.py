@@ -171,6 +171,8 @@ class Incidents:
             incident.layer = Layer(onset, finding.group if same_group else EVERYONE)
         else:
             began, test = float(evidence.received_at[0]), ResolutionTest(*lead)
+            test.labelled_share = self.recent.labelled_share
+            test.counts_assumed = bool(evidence.assumed.any())
             incidents.append(Incident(kind, "", onset, began, Layer(onset, finding.group), test))
         self._refit()
         self._restart()
@@ -214,16 +216,19 @@ class Incidents:
         override = self._table[resolution.override]
         chances, happened = chances_and_facts(override, rows, outcomes.labels)
         counts = outcomes.within(resolution.group) & override.any(axis=1)[rows.argmax(axis=1)]
+        counts &= resolution.counts_assumed | ~outcomes.assumed
         return self._slack(len(incidents) - 1).allow(chances), happened, counts
 
     def _first_resolution(self, outcomes: Outcomes) -> int | None:
         if not self.open:
             return None
         resolution = self.open[-1].resolution
-        evidence, runs = resolution.scan(*self._old_forecast_on(outcomes))
+        weak = outcomes.assumed | outcomes.late
+        evidence, runs, weak_runs = resolution.scan(*self._old_forecast_on(outcomes), weak)
         enough = np.flatnonzero(evidence >= EVIDENCE_NEEDED)
         row = int(enough[0]) if len(enough) else -1
         resolution.evidence, resolution.run = float(evidence[row]), int(runs[row])
+        resolution.weak_run = float(weak_runs[row])
         return row if len(enough) else None
 
     def _resolve(self) -> Iterator[Development]:
@@ -234,14 +239,18 @@ class Incidents:
         doubter.slack = self._slack(len(incidents) - 1)
         old = forecast(self._layers[:-1], evidence)
         self._restart()
+        test = incident.resolution
+        test.evidence, test.run = 0.0, 0
+        if test.lacks_labels(evidence.labelled_share):
+            return
         if finding := doubter.scan_to_drift(old, evidence.labels, evidence.groups)[1]:
-            incident.resolution = ResolutionTest(finding.override, finding.group)
+            test.override, test.group = finding.override, finding.group
             self._size_up_resolution(evidence)
             return
         incidents.pop()
         self._memory.has_recovered = True
         self._layers[-1].age = OUTCOMES_KEPT  # it must not learn from the time of the change
-        lead = incident.resolution.override, incident.resolution.group
+        lead = test.override, test.group
         yield Development("resolved", incident, "betting", self.judged, evidence, *lead)
 
 

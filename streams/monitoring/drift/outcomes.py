@@ -18,8 +18,10 @@ class Outcomes:
     probabilities: NDArray[np.float64]
     labels: NDArray[np.int64]
     received_at: NDArray[np.float64]  # NaN in a file without times
-    unjudged: NDArray[np.int64]  # how many referrals had so far passed without being judged
+    unjudged: NDArray[np.int64]  # how many of the model's referrals had so far had no label
     groups: NDArray[np.int16]  # a row an outcome
+    assumed: NDArray[np.bool_]  # it had no label, and counts as agreed
+    late: NDArray[np.bool_]  # it came after newer ones had been judged
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,6 +38,12 @@ class Outcomes:
     def wrong(self) -> NDArray[np.bool_]:
         return np.asarray(self.probabilities.argmax(axis=1) != self.labels)
 
+    @property
+    def labelled_share(self) -> float:
+        """Of the model's referrals from the first of these to the last."""
+        labelled = int((~self.assumed).sum())
+        return labelled / max(1, labelled + int(self.unjudged[-1] - self.unjudged[0]))
+
     def levels_under(self, scale: Scale) -> NDArray[np.int64]:
         return levels_under(scale, self.probabilities.argmax(axis=1), self.labels)
 
@@ -44,8 +52,8 @@ class Outcomes:
 
     @classmethod
     def none(cls, classes: int) -> Self:
-        counts = np.empty(0, np.int64)
-        return cls(np.empty((0, classes)), counts, np.empty(0), counts, np.empty((0, 0), np.int16))
+        counts, groups, flags = np.empty(0, np.int64), np.empty((0, 0), np.int16), np.empty(0, bool)
+        return cls(np.empty((0, classes)), counts, np.empty(0), counts, groups, flags, flags)
 
     def snapshot(self) -> StoredColumns:
         return {name: (column.shape, column.tobytes()) for name, column in vars(self).items()}

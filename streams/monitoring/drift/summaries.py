@@ -19,7 +19,7 @@ from schemas import Onset, Scale, time_at
 from schemas.events import Figures, UnderTriage
 from streams.monitoring.drift.outcomes import Outcomes
 
-NEARLY_ALL = 0.95
+FEW_MISSING = 0.95
 _OVERRIDES = {
     WRONG: "were given another label than predicted",
     MORE_URGENT: "were marked more urgent than predicted",
@@ -37,7 +37,6 @@ def onset_at(position: int, received_at: float) -> Onset:
 def figures_of(
     outcomes: Outcomes, group: int, override: int, table: OverrideTable, scale: Scale
 ) -> Figures:
-    unjudged = int(outcomes.unjudged[-1] - outcomes.unjudged[0])
     own = outcomes[outcomes.within(group)]
     chances, happened = chances_and_facts(table[override], own.probabilities, own.labels)
     levels = own.levels_under(scale)
@@ -50,7 +49,8 @@ def figures_of(
         outcomes=len(own),
         observed=happened.mean(),
         expected=chances.mean(),
-        labelled_share=len(outcomes) / (len(outcomes) + unjudged),
+        labelled_share=outcomes.labelled_share,
+        assumed_agreed=int(own.assumed.sum()),
         under_triage=under_triage if scale.ranks else None,
     )
 
@@ -69,6 +69,7 @@ def sentence(figures: Figures, since: Onset, group: str | None, override: int, s
             text += f"; under-triage was {under.observed:.0%} against {under.expected:.0%} expected"
         if far := sum(under.by_levels[1:]):
             text += f", with {far:,} under-triaged by two levels or more"
-    if figures.labelled_share < NEARLY_ALL:
-        text += f" ({figures.labelled_share:.0%} of referrals had labels)"
+    if figures.labelled_share < FEW_MISSING:
+        rest = ", and the rest count as agreed" if figures.assumed_agreed else ""
+        text += f" ({figures.labelled_share:.0%} of referrals had labels{rest})"
     return f"{text}."

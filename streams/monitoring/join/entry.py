@@ -5,11 +5,13 @@ import math
 import msgspec
 
 from schemas.scale import Fingerprint
-from streams.ordering import revision_to_judge
+from streams.ordering import Receipt, may_be_two_patients, owner_of_label, revision_to_judge
+from streams.times import CLOCK_SKEW_SECONDS, DAY
 
 # A referral that is re-sent for ever must not grow for ever.
 MAX_FORECASTS = 64
-
+# Sent this long after it was received, a referral is part of a load, and not of a live feed.
+LOADED_AFTER = 2 * DAY
 
 # A time, and an offset that orders the revisions of one millisecond.
 Revision = tuple[float, int]
@@ -24,11 +26,16 @@ class Forecast(msgspec.Struct, array_like=True, frozen=True):
     is_dated: bool  # by the referral's record; otherwise by the prediction's own
     is_ours: bool
     groups: list[int] = []
+    predicted: int | None = None  # the likeliest class, which outlasts the probabilities
 
     @property
     def source(self) -> str | None:
         """Outside models may run side by side. Ours follow one another, and count as one."""
         return None if self.is_ours else self.version
+
+    def sent_at(self, recorded_at: float) -> float:
+        """When the sender sent it: for ours, that is the referral's record."""
+        return min(self.revision[0], recorded_at) if self.is_ours else recorded_at
 
 
 class Decision(msgspec.Struct, array_like=True, frozen=True):
@@ -56,12 +63,19 @@ class Entry(msgspec.Struct, array_like=True):
     first_labelled_at: float | None = None
     label_recorded_at: float | None = None
     unknown_label: bool = False
-    was_settled: bool = False
+    is_noted: bool = False  # the case mix has seen it
     # After its turn: one forecast a source, without its probabilities.
     passed: list[Forecast] = []
+    last_received_at: float = -math.inf
+    # Its place in the queue, where `received_at` is in the future or behind the frontier.
+    moved_to: float | None = None
+    is_history: bool = False
+    labels_given: int = 0  # not counting repeats
+    namesake: Receipt | None = None  # another referral that has had this id
 
     def add_forecast(self, forecast: Forecast, received_at: float, recorded_at: float) -> None:
         self.received_at = _earliest(self.received_at, received_at)
+        self.last_received_at = max(self.last_received_at, received_at)
         self.predicted_at = _earliest(self.predicted_at, recorded_at)
         self.latest_revision = max(self.latest_revision, forecast.revision)
         if self._is_news(forecast):
@@ -70,11 +84,26 @@ class Entry(msgspec.Struct, array_like=True):
                 del self.forecasts[MAX_FORECASTS // 2]
 
     def add_decision(self, decision: Decision) -> None:
+        if decision.label is not None and (not self.label or decision.label[1] != self.label[1]):
+            self.labels_given += 1
         if self.decision is None or decision.precedence > self.decision.precedence:
             self.decision = decision
         if decision.label is not None:
             self.first_labelled_at = _earliest(self.first_labelled_at, decision.labelled_at)
             self.label_recorded_at = _earliest(self.label_recorded_at, decision.recorded_at)
+
+    def forget_labels(self) -> None:
+        self.decision = self.first_labelled_at = self.label_recorded_at = None
+        self.labels_given = 0
+
+    def has_answer_from(self, source: str | None) -> bool:
+        return any(forecast.source == source for forecast in self.passed + self.forecasts)
+
+    def owns(self, decision: Decision) -> bool:
+        if self.namesake is None:
+            return True
+        among = self.receipt, self.namesake
+        return owner_of_label(decision.labelled_at, decision.recorded_at, among) == 0
 
     def cancel(self, revision: Revision) -> None:
         self.cancellation = max(self.cancellation or revision, revision)
@@ -92,7 +121,41 @@ class Entry(msgspec.Struct, array_like=True):
     def queued_at(self) -> float | None:
         """Its place in the queue, or None if there is nothing to judge."""
         answered = any(forecast.probabilities for forecast in self.forecasts)
-        return self.received_at if answered and not self.is_cancelled else None
+        if not answered or self.is_cancelled or self.is_history:
+            return None
+        return self.moved_to or self.received_at
+
+    @property
+    def receipt(self) -> Receipt:
+        assert self.received_at is not None
+        assert self.predicted_at is not None
+        return self.received_at, (self.passed or self.forecasts)[0].sent_at(self.predicted_at)
+
+    @property
+    def is_misdated(self) -> bool:
+        return (self.received_at or 0) > (self.predicted_at or 0) + CLOCK_SKEW_SECONDS
+
+    @property
+    def is_loaded(self) -> bool:
+        received_at, sent_at = self.receipt
+        return received_at < sent_at - LOADED_AFTER
+
+    @property
+    def label_times(self) -> tuple[float, float]:
+        """When it was received and first labelled, as far as that can be believed."""
+        assert self.predicted_at is not None
+        assert self.first_labelled_at is not None
+        assert self.label_recorded_at is not None
+        received_at = min(self.receipt)
+        if not self.is_loaded:
+            return received_at, self.label_recorded_at
+        # The time of a load says nothing of the clinic's delays, and may be all that a label has.
+        stated = self.first_labelled_at * (self.first_labelled_at < self.label_recorded_at)
+        return received_at, max(stated, received_at + self.label_recorded_at - self.predicted_at)
+
+    @property
+    def may_be_mixed(self) -> bool:
+        return may_be_two_patients(self.received_at or 0, self.last_received_at, self.labels_given)
 
     def take_turn(self) -> list[Forecast]:
         """Choose one forecast a source to judge, and keep only a mark of having done so."""

@@ -1,153 +1,113 @@
-"""Matches predictions with labels, and lets referrals out of the queue in their turn."""
+"""Matches predictions with labels, whatever order they come in."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from detectors.betting import EVERYONE
-from schemas import DeadLetter, Label, Prediction
+from schemas import DeadLetter, InputError, Label, Message, ModelEvent, Prediction
 from schemas.scale import fingerprint
-from streams.kafka.topics import Record
-from streams.monitoring.drift.outcomes import Outcomes
-from streams.monitoring.join.arrivals import Arrival
+from streams.kafka.topics import Record, Topics
+from streams.monitoring.checks.streaks import Streaks
+from streams.monitoring.join.entries import Entries
 from streams.monitoring.join.entry import Decision, Entry, Forecast
-from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state.state import HeldUp
-from streams.monitoring.state.store import Changes, QueuePlace, Store
-from streams.monitoring.versions import Versions
-from streams.ordering import erased_mark
-
-# The head of the queue is read in growing pieces, so that a held-up queue costs little.
-QUEUE_READS = (8, 128, 1024, 4096)
-EXPIRIES_PER_BATCH = 4096
-
-
-class Outcome(NamedTuple):
-    referral_id: str
-    received_at: float
-    forecast: Forecast
-    label: int
-    unjudged: int
-
-
-def as_columns(joined: Sequence[Outcome]) -> Outcomes:
-    groups = [outcome.forecast.groups for outcome in joined]
-    width = max(map(len, groups))
-    return Outcomes(
-        np.array([outcome.forecast.probabilities for outcome in joined]),
-        np.array([outcome.label for outcome in joined]),
-        np.array([outcome.received_at for outcome in joined]),
-        np.array([outcome.unjudged for outcome in joined]),
-        np.array([own + [EVERYONE] * (width - len(own)) for own in groups], np.int16),
-    )
+from streams.monitoring.join.placing import note_arrivals, place
+from streams.monitoring.join.queue import Turn
+from streams.monitoring.state.state import JoinState
+from streams.monitoring.versions import Handover, Versions
+from streams.ordering import NEW_REFERRAL_AFTER, is_another_referral, owner_of_label
 
 
 class Join:
-    """One batch of work on the entries. Nothing is stored until `changes` is committed."""
+    """One batch of messages. It tells `streaks` of each that a healthy sender would not send."""
 
     def __init__(
-        self, store: Store, changes: Changes, versions: Versions, rules: MonitorRules, now: float
+        self, entries: Entries, state: JoinState, versions: Versions, streaks: Streaks, now: float
     ) -> None:
-        self._store, self._changes, self._versions = store, changes, versions
-        self._rules, self._now, self._clock = rules, now, changes.state.clock
-        self._state, self._counts = changes.state.join, changes.state.join.counts
-        self._entries: dict[str, Entry] = {}
-        self._stored_places: dict[str, float | None] = {}
-        self._new_predictions: list[Entry] = []
-        self._erased: set[str] = set()
+        self._entries, self._state, self._counts = entries, state, state.counts
+        self._versions, self._streaks, self._now = versions, streaks, now
         self._new_matches: list[Entry] = []
-        self.new_forecasts: list[Forecast] = []
-        self.has_more = False
+        self.second_opinions: list[Turn] = []  # on referrals that the case mix has already seen
 
-    def load(self, referral_ids: Iterable[str]) -> None:
-        """Fetch entries in one round trip, before messages about them are added."""
-        wanted = [id_ for id_ in dict.fromkeys(referral_ids) if id_ not in self._entries]
-        expires_at = self._now + self._rules.retention.total_seconds()
-        for referral_id, entry in zip(wanted, self._store.entries(wanted), strict=True):
-            self._entries[referral_id] = entry or Entry(expires_at)
-            self._stored_places[referral_id] = entry.queued_at if entry else None
+    def read(
+        self, messages: Sequence[tuple[Message | InputError, Record]], topics: Topics
+    ) -> tuple[list[Handover], list[DeadLetter]]:
+        ids = [each.referral_id for each, _ in messages if isinstance(each, Prediction | Label)]
+        erased = self._entries.erased_among(ids)
+        self._entries.load(referral_id for referral_id in ids if referral_id not in erased)
+        checks = {topics.predictions: "rejected_predictions", topics.labels: "rejected_labels"}
+        handovers, dead_letters = list[Handover](), list[DeadLetter]()
+        for message, record in messages:
+            fault = message if isinstance(message, InputError) else None
+            recorded_at = min(record.time, self._now)
+            try:
+                if isinstance(message, Prediction) and message.referral_id not in erased:
+                    self._add_prediction(message, record, recorded_at)
+                    handovers += self._versions.notice_return(message)
+                elif isinstance(message, Label) and message.referral_id not in erased:
+                    self._add_label(message, record, recorded_at)
+                elif isinstance(message, ModelEvent):
+                    handovers += self._versions.follow(message, self._now)
+            except InputError as error:
+                fault = error
+            if fault:
+                dead_letters.append(record.dead_letter(fault))
+            if record.topic in checks:
+                self._streaks.note(checks[record.topic], bool(fault), recorded_at, str(fault))
+        self._learn_delays()
+        note_arrivals(self._entries, self._state.watermark, self._now)
+        return handovers, [*dead_letters, *self._unknown_labels(topics.labels)]
 
-    def erase(self, referral_ids: Sequence[str]) -> None:
-        """Replace each entry by a mark that never expires. The counts keep what it added."""
-        self.load([*referral_ids, *map(erased_mark, referral_ids)])
-        for referral_id in dict.fromkeys(referral_ids):
-            mark = self._to_change(erased_mark(referral_id))
-            self._counts.erased += math.isfinite(mark.expires_at)
-            mark.expires_at = math.inf
-            self._entries[referral_id] = Entry(math.inf)
-            self._erased.add(referral_id)
-            self._changes.expired.append(referral_id)
-            if (place := self._stored_places[referral_id]) is not None:
-                self._changes.dequeued.append(QueuePlace(place, referral_id))
-
-    def erased_among(self, referral_ids: Sequence[str]) -> set[str]:
-        if not self._counts.erased:
-            return set()
-        marks = {referral_id: erased_mark(referral_id) for referral_id in referral_ids}
-        self.load(marks.values())
-        return {id_ for id_, mark in marks.items() if math.isinf(self._entries[mark].expires_at)}
-
-    def add_prediction(self, prediction: Prediction, record: Record) -> None:
-        recorded_at = min(record.time, self._now)
+    def _add_prediction(self, prediction: Prediction, record: Record, recorded_at: float) -> None:
         revision = (recorded_at, record.offset)
         if prediction.revised_at:
             revision = (prediction.revised_at.timestamp(), prediction.referral_offset or 0)
+        probabilities = self._versions.probabilities_of(prediction)
         forecast = Forecast(
             prediction.model_version,
-            self._versions.probabilities_of(prediction),
+            probabilities,
             revision,
             is_dated=prediction.revised_at is not None,
             is_ours=prediction.referral_offset is not None,
             groups=self._versions.groups_of(prediction),
+            predicted=probabilities.index(max(probabilities)) if probabilities else None,
         )
-        entry = self._to_change(prediction.referral_id)
+        entry = self._entries.to_change(prediction.referral_id)
         if prediction.cancelled:
             if entry.cancellation is None:
                 self._counts.cancelled += 1
                 self._counts.changed_after_turn += bool(entry.passed)
             entry.cancel(forecast.revision)
             return
-        if entry.predicted_at is None:
-            self._counts.predictions += 1
-            self._counts.manual_triage += forecast.probabilities is None
-            self._new_predictions.append(entry)
-            if entry.label_recorded_at is not None:
-                self._new_matches.append(entry)
-        received_at = prediction.received_at.timestamp() if prediction.received_at else recorded_at
-        known = {each.source for each in entry.passed + entry.forecasts}
-        if forecast.probabilities and forecast.source not in known:
-            self.new_forecasts.append(forecast)
-            self._versions.note_latest(forecast.version)
+        sent_at = forecast.sent_at(recorded_at)
+        received_at = prediction.received_at.timestamp() if prediction.received_at else sent_at
+        is_known = entry.predicted_at is not None
+        if is_known and is_another_referral(min(received_at, sent_at), min(entry.receipt)):
+            if received_at < min(entry.receipt):
+                self._note_older_namesake(entry, (received_at, sent_at))
+                return
+            entry = self._reuse(prediction.referral_id, (received_at, sent_at))
+        is_new, before = entry.predicted_at is None, (entry.received_at, entry.queued_at)
+        if entry.is_noted and not entry.has_answer_from(forecast.source):
+            self.second_opinions.append(Turn(prediction.referral_id, forecast, entry.label))
         entry.add_forecast(forecast, received_at, recorded_at)
+        if before != (entry.received_at, entry.queued_at):
+            self._counts.history -= entry.is_history
+            place(entry, self._state.watermark, recorded_at)
+            self._counts.history += entry.is_history
+        if is_new:
+            self._count_referral(entry, recorded_at)
 
-    def add_label(self, label: Label, record: Record) -> None:
-        entry = self._to_change(label.referral_id)
-        was_labelled, before = entry.label_recorded_at is not None, entry.label
-        recorded_at = min(record.time, self._now)
-        entry.add_decision(
-            Decision(
-                label.decided_at(recorded_at),
-                recorded_at,
-                record.partition,
-                record.offset,
-                None if label.label is None else fingerprint(label.label),
-            )
+    def _add_label(self, label: Label, record: Record, recorded_at: float) -> None:
+        digest = None if label.label is None else fingerprint(label.label)
+        times = label.decided_at(recorded_at), recorded_at
+        self._decide(
+            self._entries.to_change(label.referral_id),
+            Decision(*times, record.partition, record.offset, digest),
         )
-        if not was_labelled and label.label is not None:
-            self._counts.labels += 1
-            self._counts.late_labels += bool(entry.passed)
-            if entry.predicted_at is not None:
-                self._new_matches.append(entry)
-        elif entry.label != before:
-            self._counts.changed_after_turn += bool(entry.passed)
-        if entry.label != before:
-            entry.unknown_label = False
 
-    def unknown_labels(self, labels_topic: str) -> Iterator[DeadLetter]:
+    def _unknown_labels(self, labels_topic: str) -> Iterator[DeadLetter]:
         """Report, once each, the labels that are no class of a model that predicted them."""
-        for entry in self._changes.entries.values():
+        for entry in self._entries.changed.values():
             decision = entry.decision
             if decision is None or decision.label is None or entry.unknown_label:
                 continue
@@ -163,112 +123,77 @@ class Join:
                     reason=scales[0].why_a_label_is_unknown,
                 )
 
-    def advance(self) -> list[Outcome]:
-        """Finish the batch: let out every referral whose turn has come, and expire the old."""
-        self._learn_from_batch()
-        self._state.wait = self._state.delays.usual_wait(self._rules.label_wait)
-        complete_before = self._state.arrivals.settle(self._clock, self._now)
-        outcomes = list(self._take_turns(complete_before))
-        self._update_queue()
-        self._expire()
-        return outcomes
-
-    def _to_change(self, referral_id: str) -> Entry:
-        entry = self._changes.entries[referral_id] = self._entries[referral_id]
-        return entry
-
-    def _learn_from_batch(self) -> None:
-        delays = self._state.delays
-        self._counts.matched += len(self._new_matches)
-        delays.note_predictions(np.array([e.predicted_at for e in self._new_predictions]))
-        delays.note_labels(
-            np.array([entry.predicted_at for entry in self._new_matches]),
-            np.array([entry.label_recorded_at for entry in self._new_matches]),
+    def _learn_delays(self) -> None:
+        state, matches = (
+            self._state,
+            [e for e in self._new_matches if e.decision and not e.is_history],
         )
-        settled = [
-            entry
-            for entry in self._changes.entries.values()
-            if entry.predicted_at is not None
-            and not entry.was_settled
-            and (entry.label is not None or entry.queued_at is None)
-        ]
-        for entry in settled:
-            entry.was_settled = True
-        delays.note_settled(np.array([entry.predicted_at for entry in settled]))
-        newly_placed = [
-            (place, entry.predicted_at or 0.0)
-            for referral_id, entry in self._changes.entries.items()
-            if (place := entry.queued_at) is not None and place != self._stored_places[referral_id]
-        ]
-        if newly_placed:
-            # This holds the queue back to before them, so the stored queue is all that can move.
-            places, recorded_at = zip(*newly_placed, strict=True)
-            self._state.arrivals.note(Arrival(min(places), max(recorded_at), self._now))
+        self._counts.matched += len(self._new_matches)
+        for entry in self._new_matches:
+            self._streaks.note("old_times", entry.is_history, entry.label_recorded_at or 0.0)
+        if matches:
+            received_at, labelled_at = np.array([entry.label_times for entry in matches]).T
+            overrides = np.array([self._is_override(entry) for entry in matches])
+            waiting = np.array([not entry.passed for entry in matches])
+            state.delays.note_labels(received_at, labelled_at, overrides)
+            self._counts.overrides += int(overrides.sum())
+            self._counts.late_overrides += int((overrides & ~waiting).sum())
+            recorded_at = np.array([entry.label_recorded_at for entry in matches])
+            overdue = waiting & (recorded_at > received_at + state.wait)
+            state.overdue_label_at = float(recorded_at[overdue].max(initial=state.overdue_label_at))
 
-    def _take_turns(self, complete_before: float) -> Iterator[Outcome]:
-        self._state.held_up = None
-        start = 0
-        for count in QUEUE_READS:
-            places = [p for p in self._store.queue(start, count) if p.received_at < complete_before]
-            self.load(place.referral_id for place in places)
-            head = [p for p in places if self._entries[p.referral_id].queued_at == p.received_at]
-            entries = [self._entries[place.referral_id] for place in head]
-            in_time = self._state.delays.turns(
-                np.array([entry.predicted_at for entry in entries], float),
-                np.array([entry.label and entry.label_recorded_at for entry in entries], float),
-                self._rules.label_wait,
-                self._clock,
-            )
-            for place, is_in_time in zip(head, in_time.tolist(), strict=False):
-                yield from self._take_turn(place, is_in_time)
-            if len(in_time) < len(head):
-                self._hold_up(head[len(in_time)].referral_id)
-            if len(in_time) < len(head) or len(places) < count:
-                return
-            start += count
-        self.has_more = True
+    def _count_referral(self, entry: Entry, recorded_at: float) -> None:
+        self._counts.predictions += 1
+        self._counts.manual_triage += not entry.forecasts[0].probabilities
+        self._counts.future_times += entry.is_misdated
+        self._streaks.note("future_times", entry.is_misdated, recorded_at)
+        if entry.decision and entry.decision.recorded_at < min(entry.receipt) - NEW_REFERRAL_AFTER:
+            entry.forget_labels()  # they were about an earlier referral with this id
+        if entry.label_recorded_at is not None:
+            self._new_matches.append(entry)
 
-    def _take_turn(self, place: QueuePlace, in_time: bool) -> Iterator[Outcome]:
-        entry = self._to_change(place.referral_id)
-        first_turn = not entry.passed
-        self._counts.passed += first_turn
-        forecasts, label = entry.take_turn(), entry.label
-        if label is None or not in_time:
-            self._counts.passed_unlabelled += first_turn
-            self._counts.late_labels += first_turn and label is not None
+    def _decide(self, entry: Entry, decision: Decision) -> None:
+        if not entry.owns(decision):
             return
-        for forecast in forecasts:
-            scale = self._versions.scale(forecast.version)
-            if scale and (index := scale.find(label)) is not None:
-                yield Outcome(
-                    place.referral_id,
-                    place.received_at,
-                    forecast,
-                    index,
-                    self._counts.passed_unlabelled,
-                )
+        was_labelled, before = entry.label_recorded_at is not None, entry.label
+        entry.add_decision(decision)
+        if not was_labelled and decision.label is not None:
+            self._counts.labels += 1
+            self._counts.late_labels += bool(entry.passed) and not entry.is_history
+            self._streaks.note("reused_ids", False, decision.recorded_at)
+            if entry.predicted_at is not None:
+                self._new_matches.append(entry)
+        elif entry.label != before:
+            self._counts.changed_after_turn += bool(entry.passed)
+            # Later than this, its own prediction will show it to be about a new referral.
+            is_soon = decision.labelled_at < (entry.first_labelled_at or 0.0) + NEW_REFERRAL_AFTER
+            if is_soon and (entry.passed or entry.may_be_mixed):
+                self._streaks.note("reused_ids", True, decision.recorded_at)
+        if entry.label != before:
+            entry.unknown_label = False
 
-    def _hold_up(self, referral_id: str) -> None:
-        since = self._entries[referral_id].predicted_at or 0.0
-        wait = self._state.delays.wait(self._rules.label_wait, self._clock)
-        self._state.held_up = HeldUp(referral_id, since, None if math.isinf(wait) else since + wait)
+    def _reuse(self, referral_id: str, receipt: tuple[float, float]) -> Entry:
+        """A new referral takes the id over, with its own label if that has come first."""
+        old, new = self._entries[referral_id], self._entries.start_again(referral_id)
+        self._counts.reused_ids += 1
+        if old.queued_at is not None and old.label:  # it loses its turn
+            self._counts.set_aside += 1
+            self._streaks.note("reused_ids", True, receipt[1])
+        new.namesake, decision = old.receipt, old.decision
+        if decision and owner_of_label(*decision.precedence[:2], [receipt, old.receipt]) == 0:
+            new.add_decision(decision)
+            self._counts.labels += decision.recorded_at != old.label_recorded_at
+        return new
 
-    def _update_queue(self) -> None:
-        for referral_id, entry in self._changes.entries.items():
-            before, after = self._stored_places[referral_id], entry.queued_at
-            if before != after:
-                if before is not None:
-                    self._changes.dequeued.append(QueuePlace(before, referral_id))
-                if after is not None:
-                    self._changes.enqueued.append(QueuePlace(after, referral_id))
-        self._counts.waiting += len(self._changes.enqueued) - len(self._changes.dequeued)
+    def _note_older_namesake(self, entry: Entry, receipt: tuple[float, float]) -> None:
+        """History that shares its id with a referral of today."""
+        self._counts.reused_ids += entry.namesake != receipt
+        entry.namesake = receipt
+        if entry.decision and not entry.passed and not entry.owns(entry.decision):
+            entry.forget_labels()
 
-    def _expire(self) -> None:
-        due = self._store.expiring(self._now, EXPIRIES_PER_BATCH)
-        due = [id_ for id_ in due if id_ not in self._changes.entries and id_ not in self._erased]
-        self._changes.expired += due
-        self.load(due)
-        for referral_id in due:
-            entry = self._entries[referral_id]
-            self._counts.expired += 1
-            self._counts.expired_unmatched += None in (entry.predicted_at, entry.label_recorded_at)
+    def _is_override(self, entry: Entry) -> bool:
+        forecast = (entry.passed or entry.forecasts)[0]
+        scale = self._versions.scale(forecast.version)
+        label = scale.find(entry.label) if scale and entry.label else None
+        return None not in (label, forecast.predicted) and label != forecast.predicted

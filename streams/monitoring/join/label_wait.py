@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_left
 from datetime import timedelta
 from itertools import accumulate
@@ -10,68 +9,58 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from streams.monitoring.state.counts import Counts
+from streams.times import DAY, HOUR
+
 if TYPE_CHECKING:  # `status` reads this class, and does not load numpy
     import numpy as np
     from numpy.typing import NDArray
 
-    Times = NDArray[np.float64]
-
-HOUR = 3600.0
-DAY = 24 * HOUR
-SHORTEST_WAIT, LONGEST_WAIT = HOUR, 30 * DAY
-# The waits that can be learned; each is a tenth longer than the last.
-WAITS: list[float] = [
-    SHORTEST_WAIT * (LONGEST_WAIT / SHORTEST_WAIT) ** (step / 69) for step in range(70)
-]
-SHARE_TO_WAIT_FOR = 0.99
-# The last hundredth can be a tenth of the overrides, so the wait is longer than that by half.
-WAIT_MARGIN = 1.5
+# The waits that can be learned, from an hour to three months. Each is a tenth longer than the last.
+WAITS: list[float] = [HOUR * 720 ** (step / 69) for step in range(82)]
+WAIT_MARGIN = 1.5  # times the delay
+# The share of labels to wait for, and the most that it may cost. A few that take weeks must not
+# hold up the rest, and a long weekend is worth waiting out.
+NEARLY_ALL, NEARLY_ALL_WITHIN = 0.99, 12 * HOUR
+MOST, MOST_WITHIN = 0.95, 4 * DAY
+# A change shows in the overrides, so most of those are waited for however long they take.
+SHARE_OF_OVERRIDES = 0.75
 # Delays fade by age and not by count, so that a busy week cannot erase a weekly export.
 DELAY_HALF_LIFE = 30 * DAY
-# Until then the slowest labels have not shown themselves, and the delays seen are too short.
-WARM_UP_HOURS = 14 * 24
-SHARE_TO_GIVE_UP_IN_WARM_UP = 0.95
-COHORT = 200  # referrals
+# Until a few overrides have come, the labels that are missing may be the overrides.
+WARM_UP_OVERRIDES, WARM_UP_WAIT = 5, 14 * DAY
 # For showing the delays. Each band ends at one of these, and a last one has no end.
 DELAY_BANDS = (60.0, 600.0, HOUR, 4 * HOUR, 12 * HOUR, DAY, 2 * DAY, 7 * DAY, 14 * DAY, 30 * DAY)
 
 
 class LabelDelays(msgspec.Struct):
-    """Learns the labels' delays. All times are those at which messages were recorded."""
+    """Learns how long after a referral its label comes."""
 
+    # How many labels need each of the `WAITS`, and how many overrides do.
     delays: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(WAITS))
-    faded_at: float = 0.0
+    override_delays: list[float] = msgspec.field(default_factory=lambda: [0.0] * len(WAITS))
+    heard_to: float = 0.0  # the time of the newest label
     labels_by_band: list[int] = msgspec.field(default_factory=lambda: [0] * (len(DELAY_BANDS) + 1))
     total_delay: float = 0.0
-    # For each hour of the warm-up: the referrals predicted in it, and those of them settled.
-    first_hour: int | None = None
-    predicted: dict[int, int] = {}
-    settled: dict[int, int] = {}
 
-    def note_predictions(self, predicted_at: Times) -> None:
-        if len(predicted_at):
-            earliest = int(predicted_at.min() // HOUR)
-            if self.first_hour is None or earliest < self.first_hour:
-                self.first_hour = earliest
-            self._tally(self.predicted, predicted_at)
-
-    def note_settled(self, predicted_at: Times) -> None:
-        """These referrals are no longer waited for: they have a label, or nothing to judge."""
-        if len(predicted_at):
-            self._tally(self.settled, predicted_at)
-
-    def note_labels(self, predicted_at: Times, labelled_at: Times) -> None:
+    def note_labels(
+        self,
+        received_at: NDArray[np.float64],
+        labelled_at: NDArray[np.float64],
+        overrides: NDArray[np.bool_] | bool = False,
+    ) -> None:
         import numpy as np
 
-        if not len(predicted_at):
+        if not len(received_at):
             return
-        latest = max(self.faded_at, float(labelled_at.max()))
-        kept = 0.5 ** ((latest - self.faded_at) / DELAY_HALF_LIFE)
-        delays = np.maximum(labelled_at - predicted_at, 0)
+        latest = max(self.heard_to, float(labelled_at.max()))
+        kept = 0.5 ** ((latest - self.heard_to) / DELAY_HALF_LIFE)
+        weights = 0.5 ** ((latest - labelled_at) / DELAY_HALF_LIFE)
+        delays = np.maximum(labelled_at - received_at, 0)
         needed = np.searchsorted(WAITS[:-1], WAIT_MARGIN * delays)
-        seen = np.bincount(needed, minlength=len(WAITS))
-        self.delays = (kept * np.array(self.delays) + seen).tolist()
-        self.faded_at = latest
+        for known, own in ((self.delays, weights), (self.override_delays, weights * overrides)):
+            known[:] = (kept * np.array(known) + np.bincount(needed, own, len(WAITS))).tolist()
+        self.heard_to = latest
         bands = np.bincount(np.searchsorted(DELAY_BANDS, delays), minlength=len(DELAY_BANDS) + 1)
         self.labels_by_band = (bands + self.labels_by_band).tolist()
         self.total_delay += float(delays.sum())
@@ -80,46 +69,25 @@ class LabelDelays(msgspec.Struct):
         """In seconds: `label_wait` if it is set, and otherwise what the delays have taught."""
         if label_wait is not None:
             return label_wait.total_seconds()
-        covered = list(accumulate(self.delays))
-        if not covered[-1]:
-            return LONGEST_WAIT
-        return WAITS[bisect_left(covered, SHARE_TO_WAIT_FOR * covered[-1])]
+        if not any(self.delays):
+            return WARM_UP_WAIT
+        most = _wait_for(MOST, self.delays)
+        if any(self.override_delays):  # or else the slow ones may be they
+            most = max(min(most, MOST_WITHIN), _wait_for(SHARE_OF_OVERRIDES, self.override_delays))
+        return max(most, min(_wait_for(NEARLY_ALL, self.delays), NEARLY_ALL_WITHIN))
 
-    def overdue(self, clock: float) -> tuple[int, int]:
-        """In the warm-up: the latest referrals to outlast the learned wait, and those settled."""
-        if self.first_hour is not None and clock // HOUR >= self.first_hour + WARM_UP_HOURS:
-            return 0, 0
-        last_hour, predicted, settled = (clock - self.usual_wait(None)) // HOUR, 0, 0
-        for hour in sorted(self.predicted, reverse=True):
-            if hour <= last_hour and predicted < COHORT:
-                predicted += self.predicted[hour]
-                settled += self.settled.get(hour, 0)
-        return predicted, settled
+    def wait(self, label_wait: timedelta | None, counts: Counts) -> float:
+        """The usual wait, once it can be trusted."""
+        usual = self.usual_wait(label_wait)
+        return max(usual, WARM_UP_WAIT) if is_warming_up(label_wait, counts) else usual
 
-    def wait(self, label_wait: timedelta | None, clock: float) -> float:
-        """The usual wait, but infinite while it is too soon to trust a learned one."""
-        predicted, settled = self.overdue(clock) if label_wait is None else (0, 0)
-        is_trusted = settled >= SHARE_TO_GIVE_UP_IN_WARM_UP * predicted
-        return self.usual_wait(label_wait) if is_trusted else math.inf
 
-    def turns(
-        self, predicted_at: Times, labelled_at: Times, label_wait: timedelta | None, clock: float
-    ) -> NDArray[np.bool_]:
-        """Pass referrals, in queue order, up to the first that is still worth waiting for.
+def is_warming_up(label_wait: timedelta | None, counts: Counts) -> bool:
+    awaited = counts.predictions - counts.cancelled - counts.manual_triage
+    few_labels = counts.matched < MOST * awaited
+    return label_wait is None and counts.overrides < WARM_UP_OVERRIDES and few_labels
 
-        Say of each whether its label came in time. `labelled_at` is NaN where none has come.
-        """
-        wait = self.wait(label_wait, clock)
-        labelled = labelled_at > -math.inf
-        holds_up = ~labelled & (clock - predicted_at <= wait)
-        passed = int(holds_up.argmax()) if holds_up.any() else len(holds_up)
-        # A set wait is a deadline, so a backlog gives the result that a live stream would have.
-        # A learned one is an estimate, and a label that is here at its turn is always welcome.
-        in_time = labelled if label_wait is None else labelled_at - predicted_at <= wait
-        return in_time[:passed]
 
-    def _tally(self, by_hour: dict[int, int], predicted_at: Times) -> None:
-        assert self.first_hour is not None  # a prediction is noted before its label
-        hours = (predicted_at // HOUR).astype(int)
-        for hour in hours[hours < self.first_hour + WARM_UP_HOURS].tolist():
-            by_hour[hour] = by_hour.get(hour, 0) + 1
+def _wait_for(share: float, labels_by_wait: list[float]) -> float:
+    covered = list(accumulate(labels_by_wait))
+    return WAITS[bisect_left(covered, share * covered[-1])]

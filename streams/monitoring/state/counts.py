@@ -18,6 +18,13 @@ class Counts(msgspec.Struct):
     passed: int = 0  # have had their turn
     passed_unlabelled: int = 0
     late_labels: int = 0
+    overrides: int = 0  # labels that differ from the prediction, judged or not
+    late_overrides: int = 0
+    assumed_agreed: int = 0  # judged without a label
+    set_aside: int = 0  # had a label in time, and could not be judged fairly
+    history: int = 0  # came long after their time
+    future_times: int = 0
+    reused_ids: int = 0
     unknown_labels: int = 0
     changed_after_turn: int = 0
     expired: int = 0

@@ -1,10 +1,16 @@
 """Reads what an earlier release left in Redis. Each value is upgraded when it is next written."""
 
+import math
+import time
 from array import array
 from collections.abc import Callable
+from itertools import accumulate
 
 from msgspec import Struct
 from msgspec.msgpack import decode, encode
+
+from streams.monitoring.join.label_wait import WAITS
+from streams.times import CLOCK_SKEW_SECONDS
 
 STATE_FORMAT = 2
 
@@ -24,6 +30,7 @@ def upgraded_state(stored: bytes, read: Callable[[str, str], bytes | None]) -> b
     old, findings = decode(stored), {}
     for name, version in old["versions"].items():
         own = findings[name] = {"judged": version["judged"], "health": version["vitals"]}
+        own["unlabelled"] = old["counts"]["passed_unlabelled"]
         own["health"]["warnings"] = version["vitals"]["notices"]
         if memory := version["incidents"] and read("watches", name):
             own["incidents"] = {
@@ -36,11 +43,18 @@ def upgraded_state(stored: bytes, read: Callable[[str, str], bytes | None]) -> b
         if history := version["judged"] and read("chronicles", name):
             times = decode(upgraded_history(history))["columns"]["received_at"]
             own["checked_to"] = array("d", times)[-1]
+            # Format 1 did not know whether models took turns, so they are taken to have done.
+            version |= {"last_turn": -1, "last_turn_at": own["checked_to"], "returns": 2**31}
+        version["is_ours"] = version["retired"]
+    delays, checked_to = old["patience"], [own.get("checked_to") for own in findings.values()]
+    delays["delays"] += [0.0] * (len(WAITS) - len(delays["delays"]))
+    watermark = old["arrivals"] | {"frontier": max(filter(None, checked_to), default=-math.inf)}
+    old["notices"]["open"].pop("first_labels", None)  # the answer now says as much
     counts, versions = old["counts"], {"by_name": old["versions"], "latest": old["latest_version"]}
     parts = {
         "dead_letters": counts.pop("dead_letters"),
         "findings": {"by_version": findings, "counts": {n: counts.pop(n) for n in _JUDGED_COUNTS}},
-        "join": old | {"delays": old["patience"]},
+        "join": old | {"delays": delays | {"heard_to": delays["faded_at"]}, "watermark": watermark},
         "versions": versions | {"last_step": old["last_model_step"]},
         "label_health": old["supply"] | {"warnings": old["notices"]},
     }
@@ -51,9 +65,9 @@ def upgraded_memory(stored: bytes) -> bytes:
     if decode(stored, type=_Unversioned).format > 1:
         return stored
     old = decode(stored)
-    old["incidents"]["recent"] = dict(
-        zip(_OUTCOME_COLUMNS, old["incidents"]["recent"], strict=True)
-    )
+    recent = dict(zip(_OUTCOME_COLUMNS, old["incidents"]["recent"], strict=True))
+    shape = recent["labels"][0]
+    old["incidents"]["recent"] = recent | dict.fromkeys(("assumed", "late"), (shape, bytes(*shape)))
     return encode(old)
 
 
@@ -63,4 +77,9 @@ def upgraded_history(stored: bytes) -> bytes:
     old = decode(stored)
     bins, step = array("d", old["bins"]), len(_TIMELINE_COLUMNS)
     columns = {name: bins[place::step].tobytes() for place, name in enumerate(_TIMELINE_COLUMNS)}
+    # A mistyped year was drawn as it stood, and a late referral turned the chart back.
+    limit, times = time.time() + CLOCK_SKEW_SECONDS, array("d", columns["received_at"])
+    believed = [at for at in times if at <= limit] or [math.nan]
+    in_order = accumulate((at if at <= limit else believed[0] for at in times), max)
+    columns["received_at"] = array("d", in_order).tobytes()
     return encode(old | {"columns": columns, "incidents": old["dossiers"]})

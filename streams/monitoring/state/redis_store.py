@@ -1,5 +1,7 @@
 """The monitor's store in Redis. It holds ids, numbers and digests, and no patient text."""
 
+import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +11,7 @@ from schemas import InputError
 from streams.monitoring.history.model_history import ModelHistory
 from streams.monitoring.join.entry import Entry
 from streams.monitoring.state.migrations import STATE_FORMAT, upgraded_history, upgraded_memory
-from streams.monitoring.state.redis_connection import RedisConnection
+from streams.monitoring.state.redis_connection import HASHES, SENTINEL, SORTED_SETS, RedisConnection
 from streams.monitoring.state.state import State
 from streams.monitoring.state.store import (
     Changes,
@@ -21,6 +23,8 @@ from streams.monitoring.state.store import (
 from streams.ordering import tie_break
 
 TIE_BREAK_BYTES = 8
+
+log = logging.getLogger(__name__)
 
 
 class RedisStore:
@@ -53,7 +57,11 @@ class RedisStore:
 
     def queue(self, start: int, count: int) -> list[QueuePlace]:
         members = self._redis.zrange(self._queue, start, start + count - 1, withscores=True)
-        return [QueuePlace(score, member[TIE_BREAK_BYTES:].decode()) for member, score in members]
+        return [
+            QueuePlace(score, member[TIE_BREAK_BYTES:].decode())
+            for member, score in members
+            if member
+        ]
 
     def expiring(self, now: float, count: int) -> list[str]:
         due = self._redis.zrangebyscore(self._expiry, "-inf", f"({now}", start=0, num=count)
@@ -70,11 +78,21 @@ class RedisStore:
     def commit(self, changes: Changes) -> bool:
         with self._redis.pipeline() as transaction:
             try:
-                transaction.watch(self._state)
-                revision = transaction.hget(self._state, "revision") or b""
-                if revision.decode() != changes.read_at_revision:
+                keys = [f"{self._link.prefix}:{name}" for name in HASHES + SORTED_SETS]
+                transaction.watch(self._state, *keys)
+                stored_format, revision = self._link.read("revision")
+                if (revision or b"").decode() != changes.read_at_revision:
                     return False
+                if not revision and self._redis.exists(self._state, *keys):
+                    log.warning("Redis has lost part of the state, so all is rebuilt from Kafka")
                 transaction.multi()
+                if not revision:
+                    transaction.delete(*keys)
+                if not revision or stored_format < STATE_FORMAT:
+                    for key in keys[: len(HASHES)]:
+                        transaction.hset(key, SENTINEL, "")
+                    for key in keys[len(HASHES) :]:
+                        transaction.zadd(key, {SENTINEL: math.inf})
                 self._write(transaction, changes)
                 transaction.execute()
             except redis.WatchError:
@@ -87,6 +105,9 @@ class RedisStore:
             self._state,
             mapping={"format": STATE_FORMAT, "revision": state.revision, "state": encode(state)},
         )
+        for name in changes.dropped_versions:
+            transaction.hdel(self._memories, name)
+            transaction.hdel(self._histories, name)
         if changes.memories:
             transaction.hset(self._memories, mapping=changes.memories)
         for version, history in changes.histories.items():
@@ -96,7 +117,7 @@ class RedisStore:
         if changes.dequeued:
             transaction.zrem(self._queue, *map(_member, changes.dequeued))
         if changes.enqueued:
-            transaction.zadd(self._queue, {_member(p): p.received_at for p in changes.enqueued})
+            transaction.zadd(self._queue, {_member(p): p.at for p in changes.enqueued})
             transaction.zrem(self._expiry, *(place.referral_id for place in changes.enqueued))
         if resting := {id_: e.expires_at for id_, e in entries.items() if e.queued_at is None}:
             transaction.zadd(self._expiry, resting)

@@ -3,6 +3,7 @@
 Each part is changed by one class alone. Nothing here loads numpy, so `status` is quick.
 """
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct, field
@@ -11,8 +12,8 @@ from schemas import DriftEvent
 from streams.kafka.topics import Outgoing, Partition
 from streams.monitoring.checks.label_health import LabelHealth
 from streams.monitoring.checks.model_health import ModelHealth
-from streams.monitoring.join.arrivals import Arrivals
 from streams.monitoring.join.label_wait import LabelDelays
+from streams.monitoring.join.watermark import Watermark
 from streams.monitoring.state.counts import Counts
 
 
@@ -32,11 +33,14 @@ class HeldUp(Struct, frozen=True):
 
 
 class JoinState(Struct):
-    """Changed by `Join`."""
+    """Changed by the classes in `join/`."""
 
     counts: Counts = field(default_factory=Counts)
     delays: LabelDelays = field(default_factory=LabelDelays)
-    arrivals: Arrivals = field(default_factory=Arrivals)
+    watermark: Watermark = field(default_factory=Watermark)
+    noted: int = 0  # how much of the queue the case mix has seen
+    overdue_label_at: float = 0.0  # when one last came for a referral that was still waiting
+    caught_up_to: float = 0.0  # the record time up to which nothing is left to do
     held_up: HeldUp | None = None
     wait: float = 0.0  # the usual one, for those who do not have the monitor's settings
 
@@ -49,12 +53,18 @@ class Version(Struct):
     calibration_cases: int | None = None
     groups: list[str] = []
     retired: bool = False
+    is_ours: bool = False
+    # Of an outside model: its latest turn among all models', and how often it has followed another.
+    last_turn: int | None = None
+    last_turn_at: float = 0.0
+    returns: int = 0
 
 
 class KnownVersions(Struct):
-    """Changed by `Versions`."""
+    """Changed by `Versions` and, for outside models, by `replacements_among`."""
 
     by_name: dict[str, Version] = {}
+    turns: int = 0
     latest: str | None = None  # to have predicted
     last_step: float = 0.0
     # Our own model, by the models topic: the monitor need not have the home folder.
@@ -70,6 +80,10 @@ class OpenIncident(Struct):
 class ModelFindings(Struct):
     judged: int = 0
     checked_to: float | None = None  # when the newest judged referral was received
+    # When the first was received, or the one at which an incident last began or ended.
+    steady_since: float | None = None
+    unlabelled: int = 0
+    label_habit: list[float] = []  # see `missing_labels`
     health: ModelHealth = field(default_factory=ModelHealth)
     incidents: dict[str, OpenIncident] = {}
 
@@ -82,6 +96,10 @@ class Findings(Struct):
 
     def of(self, version: str | None) -> ModelFindings:
         return self.by_version.get(version or "") or ModelFindings()
+
+    def worth(self, version: str) -> float:
+        """How much would be lost with it."""
+        return math.inf if self.of(version).incidents else self.of(version).judged
 
     def openings(self, versions: Iterable[str]) -> list[DriftEvent]:
         incidents = (each for name in versions for each in self.of(name).incidents.values())

@@ -20,7 +20,7 @@ decode_entry = msgspec.msgpack.Decoder(Entry).decode
 
 
 class QueuePlace(NamedTuple):
-    received_at: float
+    at: float
     referral_id: str
 
 
@@ -36,6 +36,7 @@ class Changes:
     expired: list[str] = field(default_factory=list)  # or erased
     memories: dict[str, bytes] = field(default_factory=dict)
     histories: dict[str, ModelHistory] = field(default_factory=dict)
+    dropped_versions: list[str] = field(default_factory=list)
 
     def history(self, version: str, store: "Store") -> ModelHistory:
         """To be changed in place."""
@@ -50,7 +51,7 @@ class Store(Protocol):
     def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]: ...
 
     def queue(self, start: int, count: int) -> list[QueuePlace]:
-        """Places in the order of judging: by `received_at`, then by `tie_break`."""
+        """Places in the order of judging: by time, then by `tie_break`."""
 
     def expiring(self, now: float, count: int) -> list[str]: ...
 
@@ -69,7 +70,7 @@ class MemoryStore:
     def __init__(self) -> None:
         self._state = encode(State())
         self._entries: dict[str, bytes] = {}
-        self._queue = SortedSet(key=lambda p: (p.received_at, tie_break(p.referral_id)))
+        self._queue = SortedSet(key=lambda p: (p.at, tie_break(p.referral_id)))
         self._expiry = SortedSet()
         self._memories: dict[str, bytes] = {}
         self._histories: dict[str, bytes] = {}
@@ -99,16 +100,23 @@ class MemoryStore:
         if self.state().revision != changes.read_at_revision:
             return False
         self._state = encode(changes.state)
+        for name in changes.dropped_versions:
+            self._memories.pop(name, None)
+            self._histories.pop(name, None)
         self._memories |= changes.memories
         self._histories |= {name: encode(each) for name, each in changes.histories.items()}
         for place in changes.dequeued:
             self._queue.remove(place)
         self._queue.update(changes.enqueued)
         for referral_id, entry in changes.entries.items():
+            self._drop(referral_id)
             self._entries[referral_id] = encode(entry)
-            file = self._expiry.add if entry.queued_at is None else self._expiry.discard
-            file((entry.expires_at, referral_id))
+            if entry.queued_at is None:
+                self._expiry.add((entry.expires_at, referral_id))
         for referral_id in changes.expired:
-            if stored := self._entries.pop(referral_id, None):
-                self._expiry.discard((decode_entry(stored).expires_at, referral_id))
+            self._drop(referral_id)
         return True
+
+    def _drop(self, referral_id: str) -> None:
+        if stored := self._entries.pop(referral_id, None):
+            self._expiry.discard((decode_entry(stored).expires_at, referral_id))

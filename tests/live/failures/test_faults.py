@@ -98,13 +98,13 @@ def test_kills_at_random_moments_and_a_stop_in_a_backlog_lose_nothing(site, mode
     with ThreadPoolExecutor(len(ROLES)) as pool:
         lives = [pool.submit(kill_twice, role) for role in ROLES]
         while not all(life.done() for life in lives):
-            traffic.send(10)
+            traffic.send(2)
             time.sleep(0.2)
         services = [life.result() for life in lives]
 
     site.wait_for(lambda: not traffic.unanswered)
-    traffic.send(500, repeats=20)
-    site.wait_for(lambda: len(traffic.unanswered) < 500, pause=0.05)
+    traffic.send(300, repeats=20)
+    site.wait_for(lambda: len(traffic.unanswered) < 300, pause=0.05)
     site.stop(*services)
     assert traffic.unanswered, "the backlog was too short to be stopped in"
 

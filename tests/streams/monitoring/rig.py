@@ -6,9 +6,11 @@ from datetime import timedelta
 
 from schemas import time_at
 from streams.kafka.topics import Partition, Record, Topics, ranges_of
+from streams.monitoring.answer import Services, answer_for
 from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.store import MemoryStore
+from streams.registry.audit_log import AuditLog
 
 TOPICS = Topics.under("test")
 START = 1_750_000_000.0
@@ -54,9 +56,27 @@ class Rig:
             self.predict(referral, **fields)
             self.label(referral, label)
 
-    def deliver(self, records):
+    def live(self, labels, first=0, apart=600, **fields):
+        """Referrals as they happen, each labelled a minute later. A space is a missing label."""
+        for referral, label in enumerate(labels, first):
+            self.now += apart
+            self.predict(f"r{referral}", received=self.now, **fields)
+            if label != " ":
+                self.label(f"r{referral}", label, at=self.now + 60)
+        self.now += 70
+        return self.run()
+
+    @property
+    def answer(self):
+        return answer_for(self.store.state(), self.now, AuditLog(), Services())
+
+    @property
+    def story(self):
+        return [(event["level"], event["kind"]) for event in self.read(TOPICS.drift)]
+
+    def deliver(self, records, **seen):
         ends_seen = PartitionEnds(
-            self.now, {partition: len(log) for partition, log in self.logs.items()}
+            self.now, {partition: len(log) for partition, log in self.logs.items()}, **seen
         )
         while self.monitor.step(ranges_of(records), ends_seen, self.now):
             pass

@@ -8,8 +8,9 @@ from tests.streams.monitoring.rig import DAY, STEADY, TOPICS, Rig
 
 def rig_after(labels):
     rig = Rig()
-    rig.outcomes(labels)
-    rig.run()
+    if labels:
+        rig.outcomes(labels)
+        rig.run()
     return rig
 
 

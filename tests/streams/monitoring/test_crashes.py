@@ -1,6 +1,8 @@
 import random
+import uuid
 from contextlib import suppress
 
+import msgspec
 import pytest
 import redis
 from hypothesis import given
@@ -8,12 +10,12 @@ from hypothesis import strategies as st
 
 from schemas import InputError
 from streams.kafka.topics import Partition, ranges_of
-from streams.monitoring.monitor import Monitor, PartitionEnds
+from streams.monitoring.monitor import Monitor, PartitionEnds, erase_from_store
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
 from streams.monitoring.state.store import MemoryStore
-from tests.streams.monitoring.rig import TOPICS, Rig
+from tests.streams.monitoring.rig import AN_HOUR, STEADY, TOPICS, Rig
 
 LABELS = "a" * 40 + "b" * 40
 
@@ -139,3 +141,22 @@ def test_state_from_a_newer_release_is_refused(redis_url):
     redis.Redis.from_url(redis_url).hset("newer:state", mapping={"format": 99, "state": b"?"})
     with pytest.raises(InputError, match="newer"):
         RedisStore(RedisConnection(redis_url, "newer")).state()
+
+
+@pytest.mark.parametrize("key", ["state", "entries", "queue", "expiry", "watches", "chronicles"])
+def test_a_lost_redis_key_is_noticed_and_the_state_rebuilt(redis_url, key):
+    link = RedisConnection(redis_url, uuid.uuid4().hex)
+    rig = Rig(RedisStore(link))
+    counts, incidents = rig.live(STEADY + "b" * 40 + " a"), rig.store.state().open_incidents
+    assert link.client.delete(f"{link.prefix}:{key}")
+    assert rig.answer.name == "cannot_tell"
+    assert rig.run() == counts
+    assert [each.event_id for each in rig.store.state().open_incidents] == [incidents[0].event_id]
+
+
+def test_an_erasure_lets_no_waiting_referral_out(store):
+    rig = Rig(store, label_wait=30 * 24 * AN_HOUR)
+    counts = rig.live(STEADY + " " * 30 + "a" * 100)
+    erase_from_store(store, ["r3", "r329"])
+    assert store.state().counts == msgspec.structs.replace(counts, erased=2, waiting=129)
+    assert store.entries(["r3", "r329"]) == [None, None]

@@ -6,6 +6,7 @@ import pytest
 from schemas import InputError, Label, Referral, time_at
 from streams.kafka.topics import Record
 from streams.retraining.archive import Archive
+from streams.times import DAY
 
 
 def referral(at, text="note", referral_id="1", offset=0, **fields):
@@ -43,10 +44,39 @@ def test_a_case_is_the_note_as_triaged_with_its_latest_label(archive, messages, 
     assert [(a.case.note.text, a.case.label) for a in archive.cases_since(0)] == expected
 
 
+MONTH = 30 * DAY
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("messages", "expected"),
+    [
+        (
+            [referral(1, "a"), label(2, "x"), referral(MONTH, "b"), label(MONTH + 1, "y")],
+            [("a", "x"), ("b", "y")],
+        ),
+        ([referral(1, "a"), referral(MONTH, "b"), label(MONTH + 1, "y")], [("b", "y")]),
+        ([referral(1, "a"), label(2, "x"), referral(MONTH, "b")], [("a", "x")]),
+        ([label(2, "x"), referral(MONTH, "b")], []),  # the first note has passed its retention
+        ([referral(1, "a"), label(2, "x"), referral(DAY, "b"), label(DAY + 1, "y")], []),
+        ([referral(1, "a"), label(2, "x"), referral(DAY, "a"), label(DAY + 1, "y")], [("a", "y")]),
+        ([referral(1, "a"), label(2, "x"), referral(MONTH, cancelled=True)], []),
+    ],
+)
+def test_an_id_that_is_used_again_makes_no_mixed_case(archive, messages, expected, order):
+    archive.store(messages[::order], now=10)
+    assert [(a.case.note.text, a.case.label) for a in archive.cases_since(0)] == expected
+
+
+def test_a_case_is_received_no_later_than_it_was_sent(archive):
+    archive.store([referral(1, received_at=time_at(900 * MONTH)), label(2, "x")], now=10)
+    assert [case.received_at for case in archive.cases_since(0)] == [1]
+
+
 def test_cases_are_divided_at_the_onset_by_when_they_were_received(archive):
     for id_, received in (("c", 300), ("a", 100), ("b", 200)):
-        archive.store([referral(1, "note", id_, received_at=time_at(received))], now=10)
-        archive.store([label(2, "x", id_)], now=10)
+        archive.store([referral(400, "note", id_, received_at=time_at(received))], now=10)
+        archive.store([label(401, "x", id_)], now=10)
     assert [case.referral_id for case in archive.cases_since(200)] == ["b", "c"]
     assert [case.referral_id for case in archive.cases_before(300, latest=1)] == ["b"]
 

@@ -12,7 +12,7 @@ def erase(referral_ids: Annotated[list[str], Argument(metavar="ID...")]) -> None
 
     settings = load_settings()
     found, retentions = erase_referrals(
-        referral_ids, settings.home, settings.broker, settings.store, settings.monitor_rules
+        referral_ids, settings.home, settings.broker, settings.store, settings.join_retention
     )
     results.print(
         f"Erased {len(referral_ids):,} from Redis and the archive, which had {found:,} of them. "

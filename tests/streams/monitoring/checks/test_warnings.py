@@ -19,8 +19,7 @@ def predict(rig, referrals, **fields):
 def test_an_ordinary_stream_gives_no_warning():
     rig = Rig()
     for day in range(20):
-        rig.outcomes(USUAL * 10, first=100 * day)
-        rig.run(DAY)
+        rig.live(USUAL * 10, first=100 * day, apart=DAY / 100)
     assert rig.read(TOPICS.drift) == []
 
 
@@ -39,10 +38,8 @@ def test_labels_that_never_start_are_a_warning_until_they_do(store):
 
 def test_labels_that_stop_are_noticed_by_their_usual_delay():
     rig = Rig()
-    rig.outcomes(USUAL * 10)
-    rig.run()
-    predict(rig, range(100, 130))
-    rig.run()
+    rig.live(USUAL * 10)
+    rig.live(" " * 30, first=100, apart=1)
     rig.run(3 * HOUR)
     assert warnings(rig) == [("labels_stalled", "warning")]
 
@@ -58,16 +55,12 @@ def test_late_labels_are_a_warning():
     assert warnings(rig) == [("late_labels", "warning")]
 
 
-@pytest.mark.parametrize(
-    ("label_wait", "detector"), [(AN_HOUR, "label_coverage"), (None, "first_labels")]
-)
-def test_labels_for_few_referrals_are_a_warning(label_wait, detector):
+@pytest.mark.parametrize("label_wait", [AN_HOUR, None])
+def test_labels_for_few_referrals_are_a_warning(label_wait):
     rig = Rig(label_wait=label_wait)
-    predict(rig, range(300))
-    for referral in range(0, 300, 3):
-        rig.label(referral, "a")
-    rig.run(3 * HOUR)
-    assert warnings(rig) == [(detector, "warning")]
+    rig.live("  ".join(USUAL * 10))
+    rig.run(60)
+    assert warnings(rig) == [("label_coverage", "warning")]
 
 
 def test_labels_on_another_scale_are_a_warning():

@@ -29,7 +29,8 @@ class Stream:
 
     def events(self, batch=SIZE):
         times, snapshot, events = 1.7e9 + 600.0 * np.arange(SIZE), None, []
-        outcomes = Outcomes(self.rows, self.labels, times, np.arange(SIZE) // 4, self.groups)
+        unlabelled, neither = np.arange(SIZE) // 4, np.zeros((2, SIZE), bool)
+        outcomes = Outcomes(self.rows, self.labels, times, unlabelled, self.groups, *neither)
         findings = ModelFindings()
         for start in range(0, SIZE, batch):
             monitor = ModelMonitor(MODEL, MonitorRules(), findings, snapshot)

@@ -16,9 +16,8 @@ def outcomes_of(count):
     chance = np.random.default_rng(0)
     rows = chance.dirichlet([0.5] * 3, count)
     labels, numbers = chance.multinomial(1, rows).argmax(axis=1), np.arange(count)
-    return Outcomes(
-        rows, labels, numbers.astype(float), 0 * numbers, np.zeros((count, 0), np.int16)
-    )
+    groups, neither = np.zeros((count, 0), np.int16), np.zeros((2, count), bool)
+    return Outcomes(rows, labels, numbers.astype(float), 0 * numbers, groups, *neither)
 
 
 @given(st.lists(st.integers(1, 8999), max_size=8, unique=True))

@@ -3,7 +3,7 @@ import random
 from streams.kafka.topics import Partition
 from streams.monitoring.join.label_wait import WAITS
 from streams.ordering import tie_break
-from tests.streams.monitoring.rig import AN_HOUR, DAY, HOUR, START, TOPICS, Rig
+from tests.streams.monitoring.rig import AN_HOUR, DAY, HOUR, START, STEADY, TOPICS, Rig
 
 
 def test_outcomes_are_judged_by_receipt_whatever_order_they_come_in(store):
@@ -88,40 +88,58 @@ def test_a_long_queue_drains_at_once(store):
 
 def test_an_emergency_department_learns_to_wait_an_hour():
     rig = Rig()
-    rig.predict(0)
-    rig.outcomes("a" * 50, first=1)
-    assert rig.run(HOUR / 2).judged == 0
-    assert rig.run(2 * HOUR).judged == 50
+    assert rig.live(STEADY + " aaaa").judged == 200
+    assert rig.live("aaa", first=300).judged == 207
 
 
-def test_in_the_first_two_weeks_many_missing_labels_are_waited_for():
+def test_until_a_few_overrides_have_come_many_missing_labels_are_waited_for():
     rig = Rig()
-    for referral in range(10):
-        rig.predict(referral)
-    rig.outcomes("a" * 40, first=10)
-    assert rig.run(13 * DAY).judged == 0
+    assert rig.live(" " * 10 + "a" * 40, apart=DAY / 4).judged == 0
     assert rig.store.state().join.held_up.until is None
-    assert rig.run(2 * DAY).judged == 40
+    assert rig.live("b" * 5, first=50).judged == 45
 
 
 def test_a_clinic_learns_to_wait_for_its_slow_overrides():
     rig = Rig()
     for referral in range(100):
-        rig.predict(referral)
-        rig.label(referral, "a", at=START + (2 * DAY if referral % 5 == 0 else 60))
+        rig.predict(referral, received=START)
+        is_override = referral % 25 < 2
+        rig.label(referral, "ab"[is_override], at=START + (6 * DAY if is_override else 60))
     rig.now += 20 * DAY
-    rig.predict(100)
     rig.run()
-    held_up = rig.store.state().join.held_up
-    assert 3 * DAY <= held_up.until - held_up.predicted_at <= 3 * DAY * WAITS[1] / WAITS[0]
+    assert 9 * DAY <= rig.store.state().join.wait <= 9 * DAY * WAITS[1] / WAITS[0]
 
 
 def test_cancelled_referrals_do_not_count_as_missing_labels():
     rig = Rig()
     for referral in range(11):
-        rig.predict(referral)
+        rig.predict(referral, received=START)
     rig.run()
     for referral in range(10):
         rig.send(TOPICS.predictions, {"referral_id": referral, "cancelled": True})
-    rig.outcomes("a" * 40, first=11)
-    assert rig.run(3 * HOUR).judged == 40
+    assert rig.live("a" * 40, first=11).judged == 40
+
+
+def test_a_few_labels_that_take_weeks_or_never_come_delay_nothing():
+    rig, slow = Rig(), {}
+    for day in range(41):
+        labels = list("b" * 50 if day == 40 else STEADY[:50])
+        labels[7] = labels[31] = " "
+        slow[day + 21] = f"r{50 * day + 7}"
+        if day in slow:
+            rig.label(slow[day], "a")
+        rig.live(labels, first=50 * day, apart=DAY / 50)
+        assert rig.answer.name == ("cannot_tell" if day < 2 else "no" if day == 40 else "yes")
+
+
+def test_labels_that_pause_and_then_come_together_are_all_judged(store):
+    rig = Rig(store)
+    rig.live(STEADY)
+    rig.live(" " * 200, first=200)
+    rig.run(3 * HOUR)
+    assert rig.answer.name == "cannot_tell"
+    for referral in reversed(range(200, 400)):
+        rig.label(f"r{referral}", STEADY[referral - 200])
+        if referral % 50 == 0:
+            counts = rig.run(seconds=5)
+    assert (counts.judged, counts.late_labels) == (400, 0)

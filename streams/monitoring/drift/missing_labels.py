@@ -1,0 +1,82 @@
+"""Decides what a missing label means: nothing, or that the clinician agreed.
+
+Where the labels are a fair sample, referrals without one are left out. Where overrides are recorded
+and agreement is not, or only weeks later, that would make a sound model look broken. Counting them
+as agreed cannot cause an alarm, because no detector bets on agreement.
+
+Each decision rests on earlier referrals alone, so it cannot pick outcomes by their labels.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detectors.compiled import compiled
+
+UNLABELLED = -1
+LEFT_OUT, AS_LABELLED, AS_AGREED = range(3)
+
+# With more labelled than this, the missing ones cannot raise the odds of an override past slack.
+WELL_COVERED = 0.85
+COVERAGE_MEMORY, FIRST_REFERRALS = 1000, 20
+# The evidence that each of these takes, in nats. Bias must show before the detectors could alarm.
+BIASED, FAIR, NEW_HABIT, TOO_FEW = 4.0, -5.0, 8.0, 6.0
+# A new habit labels, or leaves unlabelled, at most this share of what the old one did.
+HABIT_RATIO = 0.6
+# With only this share of the expected overrides, silence does not mean agreement either.
+FEW_OVERRIDES = 0.4
+
+
+def uses_of(
+    rows: NDArray[np.float64], labels: NDArray[np.int64], habit: list[float]
+) -> tuple[NDArray[np.int8], list[float]]:
+    """How to use each referral, and the `habit` for the next call. It is empty at first."""
+    state, uses = np.array(habit or [0.0] * 8), np.empty(len(labels), np.int8)
+    doubts = (1 - rows.max(axis=1)).clip(0.001, 0.999)
+    _kernel(state, doubts, labels != UNLABELLED, labels != rows.argmax(axis=1), uses)
+    return uses, state.tolist()
+
+
+@compiled
+def _kernel(
+    state: NDArray[np.float64],
+    doubts: NDArray[np.float64],
+    labelled: NDArray[np.bool_],
+    differs: NDArray[np.bool_],
+    uses: NDArray[np.int8],
+) -> None:
+    seen, coverage, fall, rise, bias, is_biased, lack, is_lacking = state
+    for i in range(len(uses)):
+        uses[i] = AS_LABELLED if labelled[i] else AS_AGREED if is_biased else LEFT_OUT
+        if is_biased and is_lacking:
+            uses[i] = LEFT_OUT
+        override = labelled[i] and differs[i]
+
+        # Has the share that is labelled changed? Then a sample that was fair may not be now.
+        share = min(max(coverage, 0.02), 0.98)
+        lower, higher = HABIT_RATIO * share, 1 - HABIT_RATIO * (1 - share)
+        if seen >= FIRST_REFERRALS:
+            fall = max(
+                0, fall + math.log(lower / share if labelled[i] else (1 - lower) / (1 - share))
+            )
+            rise = max(0, rise + math.log(higher / share if labelled[i] else HABIT_RATIO))
+        if max(fall, rise) > NEW_HABIT:
+            seen, fall, rise, bias = 0, 0, 0, max(bias, 0)
+        seen = min(seen + 1, COVERAGE_MEMORY)
+        coverage += (labelled[i] - coverage) / seen
+
+        # Do the labels look like a fair sample, or like all the overrides and some of the rest?
+        # Once they have proved fair, more overrides are a change, and no sign of bias.
+        if coverage > WELL_COVERED and seen >= FIRST_REFERRALS:
+            bias, is_biased = 0, 0
+        elif labelled[i] and bias > FAIR:
+            odds = min(max(1 / coverage, 1.5), 10)
+            bias += math.log((odds if override else 1) / (1 + (odds - 1) * doubts[i]))
+            bias = min(bias, 2 * BIASED)
+            is_biased = bias > (0 if is_biased else BIASED)
+
+        lack += (1 - FEW_OVERRIDES) * doubts[i] + override * math.log(FEW_OVERRIDES)
+        lack = min(max(lack, 0), TOO_FEW + 2)
+        is_lacking = lack > (0 if is_lacking else TOO_FEW)
+    state[:] = np.array([seen, coverage, fall, rise, bias, is_biased, lack, is_lacking])

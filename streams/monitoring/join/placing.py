@@ -1,0 +1,41 @@
+"""Gives each referral its place in the queue. That is its `received_at`, if that can be used."""
+
+import math
+from functools import reduce
+from operator import or_
+
+from streams.monitoring.join.entries import Entries
+from streams.monitoring.join.entry import Entry
+from streams.monitoring.join.watermark import HISTORY_AFTER, Arrival, Watermark
+from streams.times import CLOCK_SKEW_SECONDS
+
+
+def place(entry: Entry, watermark: Watermark, recorded_at: float) -> None:
+    received_at, sent_at = entry.receipt
+    entry.moved_to = None
+    if received_at <= sent_at + CLOCK_SKEW_SECONDS:
+        watermark.note_receipt(min(received_at, sent_at), sent_at)
+    if received_at > sent_at:
+        entry.moved_to = _beside(sent_at, received_at)
+    elif received_at < watermark.frontier - HISTORY_AFTER and not entry.passed:
+        entry.is_history = True
+    elif received_at < watermark.frontier:  # at the end, it waits no longer than its peers
+        entry.moved_to = _beside(recorded_at, received_at)
+
+
+def note_arrivals(entries: Entries, watermark: Watermark, now: float) -> None:
+    """Those that a batch has placed hold the queue back until they have settled."""
+    arrivals: dict[bool, list[Arrival]] = {False: [], True: []}
+    for referral_id, entry in entries.changed.items():
+        at = entry.queued_at
+        if at is not None and at != entries.stored_places[referral_id]:
+            (_, sent_at), is_load = entry.receipt, entry.is_loaded and not entry.moved_to
+            asked_at, began = sent_at * entry.forecasts[0].is_ours, sent_at * is_load
+            arrivals[is_load].append(Arrival(at, entry.predicted_at or 0.0, now, asked_at, began))
+    for own in filter(None, arrivals.values()):
+        watermark.note(reduce(or_, own))
+
+
+def _beside(time: float, received_at: float) -> float:
+    """Within milliseconds of `time`, so that referrals that are moved together keep their order."""
+    return time + math.copysign(math.log1p(abs(received_at - time)), received_at - time) / 1000

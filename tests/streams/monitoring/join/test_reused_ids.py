@@ -1,0 +1,47 @@
+import pytest
+
+from tests.streams.monitoring.rig import DAY, STEADY, TOPICS, Rig
+
+SAYS_B = {"a": 0.1, "b": 0.9}
+
+
+@pytest.mark.parametrize("label_first", [False, True])
+def test_an_id_that_comes_again_after_months_is_a_new_referral(store, label_first):
+    rig = Rig(store)
+    rig.live("a")
+    rig.now += 60 * DAY
+    steps = [lambda: rig.predict("r0", rig.now, probabilities=SAYS_B), lambda: rig.label("r0", "b")]
+    for step in steps[:: -1 if label_first else 1]:
+        step()
+        counts = rig.run()
+    assert (counts.predictions, counts.labels, counts.judged, counts.errors) == (2, 2, 2, 0)
+    assert counts.reused_ids == 1
+
+
+def test_the_new_referral_does_not_inherit_the_old_ones_label(store):
+    rig = Rig(store)
+    rig.live("a")
+    rig.now += 60 * DAY
+    counts = rig.live(" ", probabilities=SAYS_B)
+    assert (counts.judged, counts.waiting) == (1, 1)
+
+
+def test_a_backlog_does_not_give_the_old_referral_the_new_ones_label(store):
+    rig = Rig(store)
+    rig.predict("r0", rig.now)
+    rig.predict("other", rig.now + DAY, at=rig.now + DAY)
+    first = rig.logs[TOPICS.predictions, 0][:]
+    rig.now += 60 * DAY
+    rig.predict("r0", rig.now, probabilities=SAYS_B)
+    rig.label("r0", "b")
+    for _ in range(3):
+        rig.now += 10
+        rig.deliver(first + rig.logs[TOPICS.labels, 0])
+    assert rig.run().errors == 0
+
+
+def test_a_counter_that_is_reset_within_days_is_a_warning():
+    rig = Rig()
+    rig.live(STEADY)
+    rig.live(STEADY[3:])
+    assert [reason.cause for reason in rig.answer.reasons] == ["reused_ids"]
