@@ -10,7 +10,7 @@ INSTALL = index="$${UV_DEFAULT_INDEX:-$${UV_INDEX_URL:-$(PIP_INDEX)}}"; \
 # Without bytecode, each of the hundreds of processes that the tests start compiles our code again.
 PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 
-.PHONY: install demo test test-quick lint bench services services-stop
+.PHONY: install demo test test-quick simulate lint bench services services-stop
 .NOTPARALLEL:
 
 install: .venv/installed-model
@@ -25,6 +25,11 @@ test: .venv/installed-model .venv/installed-dev
 
 test-quick: .venv/installed-model .venv/installed-dev
 	$(PYTEST) --numprocesses 2 -m "not (server or browser or training)"
+
+# Seeded months of hospitals on the monitor's real logic. More of them: make simulate SEEDS=3000
+SEEDS ?= 200
+simulate: .venv/installed-dev
+	$(BIN)/python -m tests.simulation $(SEEDS)
 
 lint: .venv/installed-model .venv/installed-dev
 	$(BIN)/ruff check .
