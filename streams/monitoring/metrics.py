@@ -15,6 +15,7 @@ from streams.monitoring.answer import Answer, AnswerName
 from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.history.model_history import RECENT_OUTCOMES
 from streams.monitoring.join.label_wait import DELAY_BANDS
+from streams.monitoring.state.state import State
 from streams.monitoring.state.store import Store
 
 _SHARES = {
@@ -32,8 +33,7 @@ def answer_metrics(answer: Answer) -> Iterator[Metric]:
     yield _gauge("answer_reasons", "Why that is the answer.", ["answer", "cause"], causes)
 
 
-def monitor_metrics(store: Store) -> Iterator[Metric]:
-    state = store.state()
+def monitor_metrics(store: Store, state: State) -> Iterator[Metric]:
     counts = {(name,): count for name, count in msgspec.structs.asdict(state.counts).items()}
     yield _gauge("referrals", "The counts that `status` shows.", ["count"], counts)
 

@@ -13,7 +13,7 @@ from redis import RedisError, ResponseError
 
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, ranges_of
-from streams.monitoring.answer import Services, answer_for
+from streams.monitoring.answer import answer_for
 from streams.monitoring.join.inference_progress import InferenceProgress
 from streams.monitoring.metrics import answer_metrics, monitor_metrics
 from streams.monitoring.monitor import Monitor, PartitionEnds
@@ -133,14 +133,18 @@ def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules)
             "backlog of our own predictions may be judged out of order; see docs/deploying.md"
         )
 
-    def lag_and_answer() -> Iterable[Metric]:
-        state, services, faults = State(), Services(), []
+    def scrape() -> Iterable[Metric]:
+        # Asking a server that is known to hang would outlast Prometheus's patience.
+        state, services, fault = State(), None, context.heartbeat.why_unready
         try:
-            state = store.state()
-            services = read_services(context.broker, state, roles)
-            yield metrics.lag_metric(services.lags["monitor"] or 0)
+            if not fault:
+                state = store.state()
+                services = read_services(context.broker, state, roles)
+                yield metrics.lag_metric(services.lags["monitor"] or 0)
+                yield from monitor_metrics(store, state)
         except (KafkaError, RedisError) as error:
-            faults.append(type(error).__name__)
+            fault = type(error).__name__
+        faults = [fault] if fault else []
         yield from answer_metrics(answer_for(state, time.time(), AuditLog(), services, faults))
 
     try:
@@ -148,10 +152,7 @@ def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules)
     except ResponseError:  # Redis classes INFO as dangerous, so many users are barred from it
         log.warning("Redis refuses INFO; make sure that its maxmemory-policy is noeviction")
     context.retry(store.state)
-    metrics.report_on_scrape(lag_and_answer)
-    metrics.report_on_scrape(lambda: monitor_metrics(store))
+    metrics.report_on_scrape(scrape)
     log.info("watching %s", ", ".join(context.inputs))
-    run_agent(
-        context,
-        MonitorService(context, store, rules, InferenceProgress() if sees_inference else None),
-    )
+    inference = InferenceProgress() if sees_inference else None
+    run_agent(context, MonitorService(context, store, rules, inference))

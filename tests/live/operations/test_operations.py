@@ -87,6 +87,10 @@ def test_a_service_is_not_ready_while_it_waits_for_redis(site, own_redis):
     own_redis.stop()
     site.wait_for(lambda: get(port, "/ready") == (503, "waiting for Redis\n"))
     assert scrape(port)["triagewatch_ready",] == 0
+    assert scrape(port)["triagewatch_answer_reasons", "cannot_tell", "unreadable"] == 1
+    site.environment["TRIAGEWATCH_REDIS"] = own_redis.url
+    asked = site.attempt("status", "--json")
+    assert (asked.returncode, json.loads(asked.stdout)["answer"]) == (1, "cannot_tell")
     own_redis.start()
     site.wait_for(lambda: get(port, "/ready")[0] == 200)
 

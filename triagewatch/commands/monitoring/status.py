@@ -1,4 +1,5 @@
 import gc
+import json
 from typing import TYPE_CHECKING
 
 from triagewatch.commands import options
@@ -15,7 +16,14 @@ def status(as_json: options.AsJson = False) -> None:
     from triagewatch.settings import load_settings
 
     settings = load_settings()
-    now = site_status(settings.broker, settings.redis_connection, settings.home)
+    try:
+        now = site_status(settings.broker, settings.redis_connection, settings.home)
+    except Exception as error:  # it is reported as usual, and a script still gets an answer
+        from triagewatch.output.errors import explain_fault
+
+        if as_json:
+            print(json.dumps({"answer": "cannot_tell", "reasons": [explain_fault(error)]}))
+        raise
     if as_json:
         print(now.model_dump_json())
     else:
