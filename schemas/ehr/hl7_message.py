@@ -12,8 +12,8 @@ from typing import Any
 
 import hl7
 
-from schemas.decoding import encoding_of
 from schemas.ehr.mapping import Place
+from schemas.encoding import encoding_of
 from schemas.errors import InputError
 
 NULL = '""'  # a sender's way of saying "delete this value"

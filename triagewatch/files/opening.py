@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, TextIO, cast
 
 from schemas import InputError
-from schemas.decoding import encoding_of
+from schemas.encoding import encoding_of
 
 STANDARD_STREAM = Path("-")
 GZIP_SIGNATURE = b"\x1f\x8b"
