@@ -133,7 +133,9 @@ def _same_as_a_file(site, found):
     live, filed = _incident_events(site.events.values()), _incident_events(events)
     if counts.late_labels or hospital.mishaps.keys() & unlike:
         found.counts["compared loosely with a file"] += 1
-        found.counts["of them, with an incident in only one"] += bool(live) != bool(filed)
+        if bool(live) != bool(filed) and "class gained" not in hospital.mishaps:
+            found.counts["of them, with an incident in only one"] += 1
+            found.notes.append(f"an incident only {'live' if live else 'in the file'} ({hospital})")
         return
 
     def story(own):

@@ -22,6 +22,8 @@ WELL_COVERED = 0.85
 COVERAGE_MEMORY, FIRST_REFERRALS = 1000, 20
 # The evidence that each of these takes, in nats. Bias must show before the detectors could alarm.
 BIASED, FAIR, NEW_HABIT, TOO_FEW = 4.0, -5.0, 8.0, 6.0
+# On the way to that, a few overrides with nothing between them could already alarm.
+LEANING = 1.5
 # A new habit labels, or leaves unlabelled, at most this share of what the old one did.
 HABIT_RATIO = 0.6
 # With only this share of the expected overrides, silence does not mean agreement either.
@@ -49,7 +51,7 @@ def _kernel(
     seen, coverage, fall, rise, bias, is_biased, lack, is_lacking = state
     for i in range(len(uses)):
         uses[i] = AS_LABELLED if labelled[i] else AS_AGREED if is_biased else LEFT_OUT
-        if is_biased and is_lacking:
+        if is_lacking if is_biased else bias > LEANING:
             uses[i] = LEFT_OUT
         override = labelled[i] and differs[i]
 
@@ -68,8 +70,9 @@ def _kernel(
 
         # Do the labels look like a fair sample, or like all the overrides and some of the rest?
         # Once they have proved fair, more overrides are a change, and no sign of bias.
-        if coverage > WELL_COVERED and seen >= FIRST_REFERRALS:
-            bias, is_biased = 0, 0
+        if coverage > WELL_COVERED:
+            if seen >= FIRST_REFERRALS:
+                bias, is_biased = 0, 0
         elif labelled[i] and bias > FAIR:
             odds = min(max(1 / coverage, 1.5), 10)
             bias += math.log((odds if override else 1) / (1 + (odds - 1) * doubts[i]))

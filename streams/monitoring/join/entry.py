@@ -12,6 +12,7 @@ from streams.times import CLOCK_SKEW_SECONDS, DAY
 MAX_FORECASTS = 64
 # Sent this long after it was received, a referral is part of a load, and not of a live feed.
 LOADED_AFTER = 2 * DAY
+SENT_TOGETHER = 600.0  # seconds between a referral's record and its label's
 
 # A time, and an offset that orders the revisions of one millisecond.
 Revision = tuple[float, int]
@@ -143,15 +144,14 @@ class Entry(msgspec.Struct, array_like=True):
     @property
     def label_times(self) -> tuple[float, float]:
         """When it was received and first labelled, as far as that can be believed."""
-        assert self.predicted_at is not None
         assert self.first_labelled_at is not None
         assert self.label_recorded_at is not None
-        received_at = min(self.receipt)
-        if not self.is_loaded:
+        received_at, apart = min(self.receipt), self.label_recorded_at - self.receipt[1]
+        if not self.is_loaded and apart > SENT_TOGETHER:
             return received_at, self.label_recorded_at
-        # The time of a load says nothing of the clinic's delays, and may be all that a label has.
+        # An export's time says nothing of the clinic's delays, and may be all that a label has.
         stated = self.first_labelled_at * (self.first_labelled_at < self.label_recorded_at)
-        return received_at, max(stated, received_at + self.label_recorded_at - self.predicted_at)
+        return received_at, max(stated, received_at + max(apart, 0))
 
     @property
     def may_be_mixed(self) -> bool:

@@ -51,6 +51,7 @@ def upgraded_state(stored: bytes, read: Callable[[str, str], bytes | None]) -> b
     watermark = old["arrivals"] | {"frontier": max(filter(None, checked_to), default=-math.inf)}
     old["notices"]["open"].pop("first_labels", None)  # the answer now says as much
     counts, versions = old["counts"], {"by_name": old["versions"], "latest": old["latest_version"]}
+    counts["overrides"] = counts["errors"]
     parts = {
         "dead_letters": counts.pop("dead_letters"),
         "findings": {"by_version": findings, "counts": {n: counts.pop(n) for n in _JUDGED_COUNTS}},
