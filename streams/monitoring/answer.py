@@ -60,7 +60,11 @@ def answer_for(
     """`faults` say what could not be read. With an empty audit log, the models topic counts."""
     ours = audit_log.current or state.versions.current
     is_suspended = not audit_log.live if audit_log.current else state.versions.is_suspended
-    version = ours or state.versions.latest
+    in_use = _models_in_use(state)
+    # Of several that have been checked enough, the one that was checked last.
+    proven = [name for name in in_use if state.findings.of(name).judged >= MIN_OUTCOMES]
+    newest = max(proven, key=lambda name: state.findings.of(name).checked_to or 0, default=None)
+    version = ours or newest or state.versions.latest
     # After a restore, the monitor learns that a model is back only from its next prediction.
     incidents = state.findings.openings(dict.fromkeys([*state.serving, ours or ""]))
     doubts = [Reason("unreadable", fault) for fault in faults]
@@ -73,7 +77,11 @@ def answer_for(
         return Answer("no", [_incident(event, version) for event in incidents], doubts, incidents)
     warnings = [Reason(event.detector, event.summary) for event in state.open_warnings]
     warnings += _backlogs(services) if services and ours else ()
-    thin = [] if doubts else list(_thin_evidence(state, at, version))
+    thin = [] if doubts else [*_thin_evidence(state, at, version)]
+    thin = thin or [*_unlabelled_models(state, at, in_use)]
+    if new := [name for name in in_use if name != version and name not in proven]:
+        text = f"{plural(len(new), 'other model version')} in use, lately {new[-1]}"
+        warnings.append(Reason("few_outcomes", f"Too little has been checked of {text}."))
     if doubts or thin or BLINDING & {warning.cause for warning in warnings}:
         return Answer("cannot_tell", thin + warnings, doubts, [])
     if (age := at - (state.findings.of(version).checked_to or at)) > OLD_EVIDENCE:
@@ -89,6 +97,27 @@ def answer_for(
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _models_in_use(state: State) -> list[str]:
+    """The last to predict, and the outside ones that nothing has replaced."""
+    versions = state.versions
+    return [
+        name
+        for name, version in versions.by_name.items()
+        if name == versions.latest
+        or not (version.is_ours or version.retired or version.last_turn is None)
+    ]
+
+
+def _unlabelled_models(state: State, at: float, versions: list[str]) -> Iterator[Reason]:
+    """The checks on labels pool all models, so a busy one could hide that another has none."""
+    for name in versions:
+        found = state.findings.of(name)
+        age = at - (found.checked_to or 0)
+        if found.unchecked >= MIN_OUTCOMES / 2 and age > state.join.wait + QUIET_SPELL:
+            text = f"The last {found.unchecked:,} referrals of model {name} could not be checked."
+            yield Reason("stale", text)
 
 
 def _incident(opening: DriftEvent, version: str | None) -> Reason:
@@ -118,7 +147,7 @@ def _doubts(state: State, at: float, ours: str | None, services: Services) -> It
 
 def _thin_evidence(state: State, at: float, version: str | None) -> Iterator[Reason]:
     found, watermark = state.findings.of(version), state.join.watermark
-    allowed, counts = QUIET_SPELL + watermark.allowance, state.join.counts
+    allowed, counts = QUIET_SPELL + state.join.late_senders.allowance, state.join.counts
     if version is None:
         yield Reason("few_outcomes", "No model has made a prediction yet.")
     elif found.judged < MIN_OUTCOMES:

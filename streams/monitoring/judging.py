@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -58,7 +59,9 @@ class Judging:
 
     def note_predictions(self, batch: Batch) -> Iterator[DriftEvent]:
         for own in batch.by_model:
-            yield from self._note(own, batch)
+            occasion = partial(self._occasion, own, own.labels != UNLABELLED, batch=batch)
+            health = self._findings(own.model).health
+            yield from health.note_predictions(own.probabilities, own.model.scale, occasion)
 
     def judge(self, batch: Batch) -> list[DriftEvent]:
         """The events do not depend on how the turns are divided into batches."""
@@ -105,24 +108,16 @@ class Judging:
             self.changes.state.findings.by_version.pop(name, None)
             self.changes.histories.pop(name, None)
 
-    def _note(self, own: Referrals, batch: Batch) -> Iterator[DriftEvent]:
-        findings = self._findings(own.model)
-        positions = findings.judged + np.cumsum(own.labels != UNLABELLED)
-
-        def occasion(row: int) -> Occasion:
-            at = batch.moment_of(own.turns[row]).judged_at
-            return Occasion(own.model.version, int(positions[row]), at)
-
-        return findings.health.note_predictions(own.probabilities, own.model.scale, occasion)
-
-    def _outcomes(self, own: Referrals, batch: Batch) -> tuple[Outcomes, NDArray[np.intp]]:
-        """Those that can be judged fairly, and their turns."""
+    def _judge(self, own: Referrals, batch: Batch) -> list[tuple[int, DriftEvent]]:
+        """Choose the referrals that can be judged fairly. Each event comes with its turn."""
         findings, counts = self._findings(own.model), self.changes.state.findings.counts
         counts.set_aside += int((own.labels != UNLABELLED).sum())
         # One from before the last change would be taken for the state of things since.
         own = own[~(batch.late_from[own.turns] < (findings.steady_since or -math.inf))]
-        uses, findings.label_habit = uses_of(own.probabilities, own.labels, findings.label_habit)
-        missing = own.labels == UNLABELLED
+        uses, vanished, findings.label_habit = uses_of(
+            own.probabilities, own.labels, findings.label_habit
+        )
+        missing, used = own.labels == UNLABELLED, uses != LEFT_OUT
         outcomes = Outcomes(
             own.probabilities,
             np.where(missing, own.probabilities.argmax(axis=1), own.labels),
@@ -131,17 +126,37 @@ class Judging:
             own.groups,
             uses == AS_AGREED,
             ~np.isnan(batch.late_from[own.turns]),
-        )[uses != LEFT_OUT]
+        )[used]
         findings.unlabelled += int(missing.sum())
         counts.assumed_agreed += int(outcomes.assumed.sum())
         counts.set_aside -= int((~outcomes.assumed).sum())
-        return outcomes, own.turns[uses != LEFT_OUT]
+        findings.unchecked = (
+            int(used[::-1].argmax()) if used.any() else findings.unchecked + len(used)
+        )
+        events = [
+            (own.turns[row], event)
+            for row, result in findings.health.changes_in_overrides(vanished)
+            for event in findings.health.warnings.update(
+                result, self._occasion(own, used, row, batch)
+            )
+        ]
+        return (
+            events + self._detect(own.model, outcomes, own.turns[used], batch)
+            if used.any()
+            else events
+        )
 
-    def _judge(self, own: Referrals, batch: Batch) -> list[tuple[int, DriftEvent]]:
-        model, findings, changes = own.model, self._findings(own.model), self.changes
-        (outcomes, turns), name, first = self._outcomes(own, batch), model.version, findings.judged
-        if not len(outcomes):
-            return []
+    def _occasion(
+        self, own: Referrals, counted: NDArray[np.bool_], row: int, batch: Batch
+    ) -> Occasion:
+        position = self._findings(own.model).judged + int(counted[: row + 1].sum())
+        return Occasion(own.model.version, position, batch.moment_of(own.turns[row]).judged_at)
+
+    def _detect(
+        self, model: Model, outcomes: Outcomes, turns: NDArray[np.intp], batch: Batch
+    ) -> list[tuple[int, DriftEvent]]:
+        findings, changes = self._findings(model), self.changes
+        name, first = model.version, findings.judged
         if not first:  # the store may still have a dropped version of this name
             changes.histories[name] = ModelHistory()
         history = changes.history(name, self.store) if self.keeps_history else None

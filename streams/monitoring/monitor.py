@@ -95,7 +95,8 @@ class Monitor:
         latest = state.versions.latest
         occasion = Occasion(latest or NO_MODEL, state.findings.of(latest).judged, now)
         waits = rules.label_wait, state.join.wait, state.clock
-        events += state.label_health.check(state.join.counts, *waits, occasion)
+        sends_history = state.join.late_senders.sends_history(state.clock)
+        events += state.label_health.check(state.join.counts, *waits, occasion, sends_history)
 
         state.dead_letters += len(dead_letters)
         state.outbox += [Outgoing.to(topics.dead_letters, letter) for letter in dead_letters]

@@ -128,7 +128,7 @@ def _same_as_a_file(site, found):
     """Exactly, if the live monitor had at each turn all that the file has."""
     hospital, state = site.hospital, site.store.state()
     counts = state.counts
-    unlike = {"time zone", "daily sender", "class gained", "Redis lost", "ids reused", "strays"}
+    unlike = {"time zone", "daily sender", "class gained", "Redis lost", "strays"}
     events, _ = judge_log(_log_of(hospital, site.answers[-1][0]), MonitorRules())
     live, filed = _incident_events(site.events.values()), _incident_events(events)
     if counts.late_labels or hospital.mishaps.keys() & unlike:

@@ -30,7 +30,7 @@ def changes(hospital):
 
 
 def only_the_labelled(rows, labels, habit):
-    return np.int8(labels != missing_labels.UNLABELLED), habit
+    return np.int8(labels != missing_labels.UNLABELLED), np.zeros(len(labels), bool), habit
 
 
 def takes_inference_to_be_done(progress, *_):

@@ -16,6 +16,10 @@ STALL_REFERRALS = 20
 STALL_LABELS = 10  # that would usually have come with them
 LABELS_REMEMBERED = 20
 FIRST_LABEL_WITHIN = DAY
+OLD_TIMES = (
+    "Many referrals come over eight days after their received_at, so they are taken for history "
+    "and are not checked. Mend the sender's clock, or have it send more often."
+)
 
 
 class Share(NamedTuple):
@@ -74,13 +78,15 @@ class LabelHealth(msgspec.Struct):
         wait: float,
         clock: float,
         occasion: Occasion,
+        sends_history: bool = False,
     ) -> Iterator[DriftEvent]:
         """`wait` is the usual one. `clock` is NaN for a log that does not say when labels came."""
         late = LATE_FOR_A_LEARNED_WAIT if label_wait is None else LATE_FOR_A_SET_WAIT
         if label_wait is None:
             wait = 2 * wait if counts.matched else FIRST_LABEL_WITHIN
         shares = self._read_shares(counts, SHARE_CHECKS | {"late_labels": late})
-        for result in (*shares, *self._read_silence(counts, wait, clock), *self.streaks.read()):
+        silence, old = self._read_silence(counts, wait, clock), OLD_TIMES if sends_history else None
+        for result in (*shares, *silence, *self.streaks.read(), CheckResult("old_times", old)):
             yield from self.warnings.update(result, occasion)
 
     def _read_shares(self, counts: Counts, shares: dict[str, Share]) -> Iterator[CheckResult]:

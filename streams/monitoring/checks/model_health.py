@@ -1,4 +1,4 @@
-"""Two checks on a model that can only warn: its case mix, and how often clinicians agree."""
+"""Checks on a model that can only warn: its case mix, and whether clinicians agree too often."""
 
 from __future__ import annotations
 
@@ -21,6 +21,10 @@ AGREEMENT_BLOCK = 500
 # Copying half of the predictions halves the errors. A cautious calibration saves a few.
 SUSPICIOUS_ERROR_RATIO = 0.65
 AGREEMENT_DEVIATIONS = 4
+MISSING_OVERRIDES = (
+    "Many referrals have no label, and hardly any of the rest are overridden. If the overrides are "
+    "not being sent, a change would go unseen."
+)
 
 
 class ModelHealth(msgspec.Struct):
@@ -64,6 +68,16 @@ class ModelHealth(msgspec.Struct):
                 if result := self._agreement():
                     yield from self.warnings.update(result, occasion_of(int(block[-1])))
                 self.seen, self.errors, self.expected_errors = 0, 0, 0.0
+
+    def changes_in_overrides(
+        self, vanished: NDArray[np.bool_]
+    ) -> Iterator[tuple[int, CheckResult]]:
+        """`vanished` says after each referral whether overrides have gone missing."""
+        name = "missing_overrides"
+        before = vanished.copy()
+        before[:1], before[1:] = name in self.warnings.open, vanished[:-1]
+        for row in (vanished != before).nonzero()[0].tolist():
+            yield row, CheckResult(name, MISSING_OVERRIDES if vanished[row] else None)
 
     def _agreement(self) -> CheckResult | None:
         errors, expected = self.errors, self.expected_errors

@@ -8,37 +8,38 @@ import msgspec
 from streams.monitoring.checks.warnings import CheckResult
 from streams.times import DAY, HOUR
 
-# Each faulty message adds 1 and each sound one takes a quarter off, so a fifth are enough.
-FORGIVEN, TO_WARN, CEILING = 0.25, 10, 20
+# Each faulty message adds 1 to a score, and each sound one takes a little off.
+TO_WARN, CEILING = 10, 20
+OVER_AFTER_MESSAGES, OVER_AFTER = 100, 2 * DAY  # with no fault
 
 
 class Fault(NamedTuple):
     summary: str
-    lasting: float = 0.0  # for how long it must go on
+    share: float  # of messages, above which the score climbs
 
 
 FAULTS = {
-    "rejected_predictions": Fault("Predictions cannot be read, so a change would go unseen: {}."),
-    "rejected_labels": Fault("Labels cannot be read, so a change would go unseen: {}."),
+    # The few that are rejected may be just those that have changed.
+    "rejected_predictions": Fault(
+        "Predictions cannot be read, so a change would go unseen: {}.", 0.05
+    ),
+    "rejected_labels": Fault("Labels cannot be read, so a change would go unseen: {}.", 0.05),
     "reused_ids": Fault(
         "Many labels are for referrals that already had another. If ids are being used again for "
-        "other patients, those are not being checked."
+        "other patients, those are not being checked.",
+        0.2,
     ),
-    "future_times": Fault("Many referrals have a received_at in the future. A clock is wrong."),
-    # One load of history is no fault.
-    "old_times": Fault(
-        "For days, many referrals have had a received_at over a week old, so they are taken for "
-        "history and not checked.",
-        lasting=2 * DAY,
+    "future_times": Fault(
+        "Many referrals have a received_at in the future. A clock is wrong.", 0.2
     ),
 }
 
 
 class Streak(msgspec.Struct, array_like=True):
-    began: float
     last: float = 0.0
     score: float = 0.0
     cause: str = ""
+    sound_since: int = 0
 
 
 class Streaks(msgspec.Struct):
@@ -52,16 +53,19 @@ class Streaks(msgspec.Struct):
         if at < read_to - HOUR:  # in a backlog, the partition that is furthest ahead speaks for all
             return
         if is_faulty:
-            streak = self.by_name[name] = streak or Streak(at)
-            streak.last, streak.score, streak.cause = at, min(streak.score + 1, CEILING), cause
+            self.by_name[name] = Streak(
+                at, min(1 + (streak.score if streak else 0), CEILING), cause
+            )
         elif streak:
-            streak.score -= FORGIVEN
-            if streak.score <= 0 or at > streak.last + 2 * DAY:
+            streak.score -= FAULTS[name].share / (1 - FAULTS[name].share)
+            streak.sound_since += 1
+            is_over = streak.sound_since >= OVER_AFTER_MESSAGES or at > streak.last + OVER_AFTER
+            if streak.score <= 0 or is_over:
                 del self.by_name[name]
 
     def read(self) -> Iterator[CheckResult]:
         for name, fault in FAULTS.items():
             if (streak := self.by_name.get(name)) is None:
                 yield CheckResult(name, None)
-            elif streak.score >= TO_WARN and abs(streak.last - streak.began) >= fault.lasting:
+            elif streak.score >= TO_WARN:
                 yield CheckResult(name, fault.summary.format(streak.cause))

@@ -21,23 +21,28 @@ LEFT_OUT, AS_LABELLED, AS_AGREED = range(3)
 WELL_COVERED = 0.85
 COVERAGE_MEMORY, FIRST_REFERRALS = 1000, 20
 # The evidence that each of these takes, in nats. Bias must show before the detectors could alarm.
-BIASED, FAIR, NEW_HABIT, TOO_FEW = 4.0, -5.0, 8.0, 6.0
+BIASED, FAIR, NEW_HABIT, TOO_FEW, GONE = 4.0, -5.0, 8.0, 6.0, 10.0
 # On the way to that, a few overrides with nothing between them could already alarm.
 LEANING = 1.5
 # A new habit labels, or leaves unlabelled, at most this share of what the old one did.
 HABIT_RATIO = 0.6
 # With only this share of the expected overrides, silence does not mean agreement either.
 FEW_OVERRIDES = 0.4
+HARDLY_ANY_OVERRIDES = 0.2
 
 
 def uses_of(
     rows: NDArray[np.float64], labels: NDArray[np.int64], habit: list[float]
-) -> tuple[NDArray[np.int8], list[float]]:
-    """How to use each referral, and the `habit` for the next call. It is empty at first."""
-    state, uses = np.array(habit or [0.0] * 8), np.empty(len(labels), np.int8)
+) -> tuple[NDArray[np.int8], NDArray[np.bool_], list[float]]:
+    """How to use each referral, whether overrides have gone missing by then, and the next `habit`.
+
+    The first `habit` is empty.
+    """
+    state, uses = np.array(habit or [0.0] * 10), np.empty(len(labels), np.int8)
+    vanished = np.empty(len(labels), bool)
     doubts = (1 - rows.max(axis=1)).clip(0.001, 0.999)
-    _kernel(state, doubts, labels != UNLABELLED, labels != rows.argmax(axis=1), uses)
-    return uses, state.tolist()
+    _kernel(state, doubts, labels != UNLABELLED, labels != rows.argmax(axis=1), uses, vanished)
+    return uses, vanished, state.tolist()
 
 
 @compiled
@@ -47,8 +52,9 @@ def _kernel(
     labelled: NDArray[np.bool_],
     differs: NDArray[np.bool_],
     uses: NDArray[np.int8],
+    vanished: NDArray[np.bool_],
 ) -> None:
-    seen, coverage, fall, rise, bias, is_biased, lack, is_lacking = state
+    seen, coverage, fall, rise, bias, is_biased, lack, is_lacking, gap, is_gone = state
     for i in range(len(uses)):
         uses[i] = AS_LABELLED if labelled[i] else AS_AGREED if is_biased else LEFT_OUT
         if is_lacking if is_biased else bias > LEANING:
@@ -82,4 +88,16 @@ def _kernel(
         lack += (1 - FEW_OVERRIDES) * doubts[i] + override * math.log(FEW_OVERRIDES)
         lack = min(max(lack, 0), TOO_FEW + 2)
         is_lacking = lack > (0 if is_lacking else TOO_FEW)
-    state[:] = np.array([seen, coverage, fall, rise, bias, is_biased, lack, is_lacking])
+
+        # The reverse: are labels missing, and the overrides missing from among the rest?
+        if coverage > WELL_COVERED and not is_gone:
+            gap = 0
+        elif labelled[i]:
+            gap += (1 - HARDLY_ANY_OVERRIDES) * doubts[i] + override * math.log(
+                HARDLY_ANY_OVERRIDES
+            )
+            gap = min(max(gap, 0), GONE + 2)
+        vanished[i] = is_gone = gap > (0 if is_gone else GONE)
+    state[:] = np.array(
+        [seen, coverage, fall, rise, bias, is_biased, lack, is_lacking, gap, is_gone]
+    )

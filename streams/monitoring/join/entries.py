@@ -26,15 +26,18 @@ class Entries:
         """Fetch them in one round trip, before they are used."""
         wanted = [id_ for id_ in dict.fromkeys(referral_ids) if id_ not in self._entries]
         for referral_id, entry in zip(wanted, self._store.entries(wanted), strict=True):
-            self._entries[referral_id] = entry or Entry(self._expires_at)
+            self._entries[referral_id] = entry or self.new()
             self.stored_places[referral_id] = entry.queued_at if entry else None
 
     def to_change(self, referral_id: str) -> Entry:
         entry = self.changed[referral_id] = self._entries[referral_id]
         return entry
 
-    def start_again(self, referral_id: str) -> Entry:
-        self._entries[referral_id] = Entry(self._expires_at)
+    def new(self) -> Entry:
+        return Entry(self._expires_at)
+
+    def replace(self, referral_id: str, entry: Entry) -> Entry:
+        self._entries[referral_id] = entry
         return self.to_change(referral_id)
 
     def erase(self, referral_ids: Sequence[str]) -> None:

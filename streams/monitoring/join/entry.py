@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from schemas.scale import Fingerprint
-from streams.ordering import Receipt, may_be_two_patients, owner_of_label, revision_to_judge
+from streams.ordering import Receipt, may_be_two_patients, revision_to_judge
 from streams.times import CLOCK_SKEW_SECONDS, DAY
 
 # A referral that is re-sent for ever must not grow for ever.
@@ -73,6 +73,13 @@ class Entry(msgspec.Struct, array_like=True):
     is_history: bool = False
     labels_given: int = 0  # not counting repeats
     namesake: Receipt | None = None  # another referral that has had this id
+    # The next referral to have this id, if it came while this one was waiting, as in a backlog.
+    successor: "Entry | None" = None
+    spare_decisions: list[Decision] = []  # weeks after its first label, so probably a successor's
+
+    @property
+    def with_successors(self) -> list["Entry"]:
+        return [self, *(self.successor.with_successors if self.successor else ())]
 
     def add_forecast(self, forecast: Forecast, received_at: float, recorded_at: float) -> None:
         self.received_at = _earliest(self.received_at, received_at)
@@ -99,12 +106,6 @@ class Entry(msgspec.Struct, array_like=True):
 
     def has_answer_from(self, source: str | None) -> bool:
         return any(forecast.source == source for forecast in self.passed + self.forecasts)
-
-    def owns(self, decision: Decision) -> bool:
-        if self.namesake is None:
-            return True
-        among = self.receipt, self.namesake
-        return owner_of_label(decision.labelled_at, decision.recorded_at, among) == 0
 
     def cancel(self, revision: Revision) -> None:
         self.cancellation = max(self.cancellation or revision, revision)

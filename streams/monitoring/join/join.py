@@ -8,13 +8,14 @@ from schemas import DeadLetter, InputError, Label, Message, ModelEvent, Predicti
 from schemas.scale import fingerprint
 from streams.kafka.topics import Record, Topics
 from streams.monitoring.checks.streaks import Streaks
+from streams.monitoring.join import reused_ids
 from streams.monitoring.join.entries import Entries
 from streams.monitoring.join.entry import Decision, Entry, Forecast
 from streams.monitoring.join.placing import note_arrivals, place
 from streams.monitoring.join.queue import Turn
 from streams.monitoring.state.state import JoinState
 from streams.monitoring.versions import Handover, Versions
-from streams.ordering import NEW_REFERRAL_AFTER, is_another_referral, owner_of_label
+from streams.ordering import NEW_REFERRAL_AFTER, Receipt
 
 
 class Join:
@@ -71,8 +72,9 @@ class Join:
             groups=self._versions.groups_of(prediction),
             predicted=probabilities.index(max(probabilities)) if probabilities else None,
         )
-        entry = self._entries.to_change(prediction.referral_id)
+        first = self._entries.to_change(prediction.referral_id)
         if prediction.cancelled:
+            entry = first.with_successors[-1]
             if entry.cancellation is None:
                 self._counts.cancelled += 1
                 self._counts.changed_after_turn += bool(entry.passed)
@@ -80,12 +82,12 @@ class Join:
             return
         sent_at = forecast.sent_at(recorded_at)
         received_at = prediction.received_at.timestamp() if prediction.received_at else sent_at
-        is_known = entry.predicted_at is not None
-        if is_known and is_another_referral(min(received_at, sent_at), min(entry.receipt)):
-            if received_at < min(entry.receipt):
-                self._note_older_namesake(entry, (received_at, sent_at))
-                return
-            entry = self._reuse(prediction.referral_id, (received_at, sent_at))
+        receipt = received_at, sent_at
+        known = reused_ids.referral_at(first, receipt)
+        if known is None and min(receipt) < min(first.with_successors[-1].receipt):
+            self._note_older_namesake(first, receipt)
+            return
+        entry = known or self._reuse(prediction.referral_id, receipt)
         is_new, before = entry.predicted_at is None, (entry.received_at, entry.queued_at)
         if entry.is_noted and not entry.has_answer_from(forecast.source):
             self.second_opinions.append(Turn(prediction.referral_id, forecast, entry.label))
@@ -99,11 +101,11 @@ class Join:
 
     def _add_label(self, label: Label, record: Record, recorded_at: float) -> None:
         digest = None if label.label is None else fingerprint(label.label)
-        times = label.decided_at(recorded_at), recorded_at
-        self._decide(
-            self._entries.to_change(label.referral_id),
-            Decision(*times, record.partition, record.offset, digest),
+        decision = Decision(
+            label.decided_at(recorded_at), recorded_at, record.partition, record.offset, digest
         )
+        if entry := reused_ids.owner_of(decision, self._entries.to_change(label.referral_id)):
+            self._decide(entry, decision)
 
     def _unknown_labels(self, labels_topic: str) -> Iterator[DeadLetter]:
         """Report, once each, the labels that are no class of a model that predicted them."""
@@ -130,7 +132,8 @@ class Join:
         )
         self._counts.matched += len(self._new_matches)
         for entry in self._new_matches:
-            self._streaks.note("old_times", entry.is_history, entry.label_recorded_at or 0.0)
+            if entry.is_history:
+                state.late_senders.note_history(*entry.receipt)
         if matches:
             received_at, labelled_at = np.array([entry.label_times for entry in matches]).T
             overrides = np.array([self._is_override(entry) for entry in matches])
@@ -153,7 +156,7 @@ class Join:
             self._new_matches.append(entry)
 
     def _decide(self, entry: Entry, decision: Decision) -> None:
-        if not entry.owns(decision):
+        if reused_ids.put_aside(decision, entry):
             return
         was_labelled, before = entry.label_recorded_at is not None, entry.label
         entry.add_decision(decision)
@@ -165,31 +168,31 @@ class Join:
                 self._new_matches.append(entry)
         elif entry.label != before:
             self._counts.changed_after_turn += bool(entry.passed)
-            # Later than this, its own prediction will show it to be about a new referral.
-            is_soon = decision.labelled_at < (entry.first_labelled_at or 0.0) + NEW_REFERRAL_AFTER
-            if is_soon and (entry.passed or entry.may_be_mixed):
+            if entry.passed or entry.may_be_mixed:
                 self._streaks.note("reused_ids", True, decision.recorded_at)
         if entry.label != before:
             entry.unknown_label = False
 
-    def _reuse(self, referral_id: str, receipt: tuple[float, float]) -> Entry:
-        """A new referral takes the id over, with its own label if that has come first."""
-        old, new = self._entries[referral_id], self._entries.start_again(referral_id)
+    def _reuse(self, referral_id: str, receipt: Receipt) -> Entry:
+        """A new referral takes the id over, once those before it have had their turn."""
+        waiting, new = self._entries[referral_id].with_successors, self._entries.new()
+        old, had_label = waiting[-1], waiting[-1].decision is not None
         self._counts.reused_ids += 1
-        if old.queued_at is not None and old.label:  # it loses its turn
-            self._counts.set_aside += 1
-            self._streaks.note("reused_ids", True, receipt[1])
-        new.namesake, decision = old.receipt, old.decision
-        if decision and owner_of_label(*decision.precedence[:2], [receipt, old.receipt]) == 0:
-            new.add_decision(decision)
-            self._counts.labels += decision.recorded_at != old.label_recorded_at
+        new.namesake = old.receipt
+        for decision in reused_ids.labels_of_successor(old, receipt):
+            self._decide(new, decision)
+        self._counts.labels -= had_label and old.decision is None
+        if waiting[0].queued_at is not None and len(waiting) < reused_ids.MAX_NAMESAKES:
+            old.successor = new
+        else:
+            self._entries.replace(referral_id, new)
         return new
 
-    def _note_older_namesake(self, entry: Entry, receipt: tuple[float, float]) -> None:
+    def _note_older_namesake(self, entry: Entry, receipt: Receipt) -> None:
         """History that shares its id with a referral of today."""
         self._counts.reused_ids += entry.namesake != receipt
         entry.namesake = receipt
-        if entry.decision and not entry.passed and not entry.owns(entry.decision):
+        if entry.decision and not entry.passed and not reused_ids.owner_of(entry.decision, entry):
             entry.forget_labels()
 
     def _is_override(self, entry: Entry) -> bool:

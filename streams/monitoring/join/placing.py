@@ -6,7 +6,8 @@ from operator import or_
 
 from streams.monitoring.join.entries import Entries
 from streams.monitoring.join.entry import Entry
-from streams.monitoring.join.watermark import HISTORY_AFTER, Arrival, Watermark
+from streams.monitoring.join.late_senders import HISTORY_AFTER
+from streams.monitoring.join.watermark import Arrival, Watermark
 from streams.times import CLOCK_SKEW_SECONDS
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streams.monitoring.join.entries import Entries
 from streams.monitoring.join.entry import Entry, Forecast
 from streams.monitoring.join.label_wait import is_warming_up
-from streams.monitoring.join.watermark import HISTORY_AFTER
+from streams.monitoring.join.late_senders import HISTORY_AFTER
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import HeldUp
 from streams.monitoring.state.store import Changes, Store
@@ -48,6 +48,9 @@ class Queue:
         state, watermark = self._state, self._state.watermark
         state.wait, state.held_up = state.delays.usual_wait(self._rules.label_wait), None
         self._complete_before = watermark.settle(self._clock, now, answered_to)
+        state.late_senders.forget(self._clock)
+        if allowance := state.late_senders.allowance:
+            self._complete_before = min(self._complete_before, self._clock - allowance)
         noted, turns = list(self._note()), list(self._take_turns())
         self._entries.update_queue()
         state.noted = max(0, state.noted - len(self._changes.dequeued))
@@ -60,6 +63,8 @@ class Queue:
             places = [p for p in self._store.queue(start, count) if p.at < self._complete_before]
             self._entries.load(place.referral_id for place in places)
             for at, referral_id in places:
+                if at >= self._complete_before:  # a successor has yet to be stored
+                    return
                 if self._entries[referral_id].queued_at == at:
                     yield referral_id, self._entries[referral_id]
             if len(places) < count:
@@ -73,6 +78,7 @@ class Queue:
             self._state.noted += 1
             if not self._is_history(referral_id, entry) and not entry.is_noted:
                 self._entries.to_change(referral_id).is_noted = True
+                self._state.late_senders.note_watched(entry.receipt[0])
                 answers = {f.source: f for f in reversed(entry.forecasts) if f.probabilities}
                 yield from (Turn(referral_id, f, entry.label) for f in answers.values())
 
@@ -89,6 +95,7 @@ class Queue:
                 self._state.held_up = HeldUp(referral_id, since, until if is_certain else None)
                 return
             yield from self._take_turn(referral_id, self._entries.to_change(referral_id), wait)
+            self._hand_on(referral_id, entry)
 
     def _behind(self, entry: Entry) -> float:
         """How much newer the referrals were that had been sent before it."""
@@ -102,7 +109,17 @@ class Queue:
         if not entry.passed and self._behind(entry) > HISTORY_AFTER:
             self._entries.to_change(referral_id).is_history = True
             self._counts.history += 1
+            if entry.label:
+                self._state.late_senders.note_history(*entry.receipt)
+            self._hand_on(referral_id, entry)
         return entry.is_history
+
+    def _hand_on(self, referral_id: str, entry: Entry) -> None:
+        """To the next referral with its id, which may belong before the rest of this batch."""
+        while entry.successor and entry.queued_at is None:
+            entry = self._entries.replace(referral_id, entry.successor)
+            self._complete_before = min(self._complete_before, entry.queued_at or math.inf)
+            self.has_more = True
 
     def _may_be_anothers_label(self, entry: Entry) -> bool:
         """In a backlog, a label can be read long before the prediction that reuses its id."""
@@ -122,7 +139,7 @@ class Queue:
             return predicted_at + wait
         until = (predicted_at if entry.is_loaded else place) + wait
         labels_flow = is_overtaken or (entry.is_loaded and state.delays.heard_to >= place)
-        return max(caught_up, until + LONGEST_PAUSE * (not labels_flow))
+        return max(caught_up, until + LONGEST_PAUSE * (until < self._clock and not labels_flow))
 
     def _take_turn(self, referral_id: str, entry: Entry, wait: float) -> Iterator[Turn]:
         counts, watermark, label = self._counts, self._state.watermark, entry.label
@@ -133,7 +150,7 @@ class Queue:
             watermark.frontier = max(watermark.frontier, place)
         if label and first_turn:
             out_of_order = is_late or self._behind(entry) > HOUR
-            watermark.note_lateness(sent_at, (sent_at - received_at) * out_of_order)
+            self._state.late_senders.note_turn(received_at, sent_at, out_of_order)
         # A set wait is a deadline, so a backlog gives the result that a live stream would have.
         # A learned one is an estimate, and a label that is here at its turn is always welcome.
         delay = (entry.label_recorded_at or 0.0) - (entry.predicted_at or 0.0)

@@ -12,13 +12,6 @@ MAX_ARRIVALS = 256
 # A load of old referrals may come in any order, so it settles as a whole, unless it never ends.
 LONGEST_LOAD = HOUR
 LONGEST_WAIT_FOR_INFERENCE = 4 * DAY
-# Further behind than a weekly export is, a referral says nothing about the model as it is today.
-HISTORY_AFTER = 8 * DAY
-# A sender is waited for once it has been late on three days of a month, each time with at least
-# ten referrals and a twentieth of the day's. Fewer cannot sway a detector.
-HABIT_DAYS, HABIT_MEMORY_DAYS, HABIT_REFERRALS, HABIT_SHARE = 3, 28, 10, 0.05
-# The oldest of an export is about twice as late as its mean.
-HABIT_MARGIN = 2.5
 
 
 class Arrival(msgspec.Struct, array_like=True, frozen=True):
@@ -40,14 +33,6 @@ class Arrival(msgspec.Struct, array_like=True, frozen=True):
         )
 
 
-class Lateness(msgspec.Struct, array_like=True):
-    """One day's labelled referrals, and those of them that came after newer ones."""
-
-    referrals: int = 0
-    late: int = 0
-    total_seconds: float = 0.0
-
-
 class Watermark(msgspec.Struct):
     # The batches that are too fresh to be sure that nothing before them is missing.
     fresh: list[Arrival] = []
@@ -55,7 +40,6 @@ class Watermark(msgspec.Struct):
     newest: float | None = None  # of the believable `received_at`s
     # The same by the hour of their records, so that a backlog is read as the live stream was.
     newest_by_hour: dict[int, float] = {}
-    lateness_by_day: dict[int, Lateness] = {}
 
     def note(self, arrival: Arrival) -> None:
         for number, known in enumerate(self.fresh):
@@ -71,28 +55,10 @@ class Watermark(msgspec.Struct):
         self.newest = max(received_at, self.newest or received_at)
         self.newest_by_hour[hour] = max(received_at, self.newest_by_hour.get(hour, received_at))
 
-    def note_lateness(self, sent_at: float, seconds: float) -> None:
-        """Of a labelled referral; 0 if it came in its order. Strays have no labels."""
-        day = self.lateness_by_day.setdefault(int(sent_at // DAY), Lateness())
-        day.referrals += 1
-        day.late += seconds > 0
-        day.total_seconds += seconds
-
     def newest_before(self, hour: int) -> float:
         """The newest referral that had been sent a whole hour before that one began."""
         earlier = (newest for own, newest in self.newest_by_hour.items() if own < hour - 1)
         return max(earlier, default=-math.inf)
-
-    @property
-    def allowance(self) -> float:
-        """How long to wait for a site that sends daily or weekly, while others send at once."""
-        means = sorted(
-            day.total_seconds / day.late
-            for day in self.lateness_by_day.values()
-            if day.late >= max(HABIT_REFERRALS, HABIT_SHARE * day.referrals)
-        )
-        is_habit = len(means) >= HABIT_DAYS
-        return min(HABIT_MARGIN * means[-HABIT_DAYS], HISTORY_AFTER) if is_habit else 0.0
 
     def settle(self, clock: float, now: float, answered_to: float) -> float:
         """Forget what has settled. The queue is complete before the place that is returned.
@@ -109,7 +75,4 @@ class Watermark(msgspec.Struct):
             or each.asked_at > answered_to - SETTLE_SECONDS
         ]
         self.newest_by_hour = {h: at for h, at in self.newest_by_hour.items() if at > self.frontier}
-        days, first = self.lateness_by_day.items(), clock // DAY - HABIT_MEMORY_DAYS
-        self.lateness_by_day = {day: lateness for day, lateness in days if day > first}
-        limit = clock - allowance if (allowance := self.allowance) else math.inf
-        return min(limit, *(each.earliest_place for each in self.fresh), math.inf)
+        return min((each.earliest_place for each in self.fresh), default=math.inf)

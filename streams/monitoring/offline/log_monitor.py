@@ -16,7 +16,6 @@ from streams.monitoring.drift.model_monitor import Model, Moment
 from streams.monitoring.judging import Batch, Judging, Referrals
 from streams.monitoring.offline.log_queue import LogQueue, Times
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state.counts import Counts
 from streams.monitoring.state.state import State, Version
 from streams.monitoring.state.store import Changes, MemoryStore, Store
 from streams.ordering import tie_break
@@ -48,7 +47,7 @@ class Log:
 
 def judge_log(
     log: Log, rules: MonitorRules, signals: bool = False, store: Store | None = None
-) -> tuple[list[DriftEvent], Counts]:
+) -> tuple[list[DriftEvent], State]:
     """An empty `store` is left with what the console would need of a live monitor."""
     ordered = _OrderedLog(log, rules)
     changes, events = Changes(ordered.state, ""), list(ordered.label_warnings())
@@ -64,7 +63,7 @@ def judge_log(
                 noted if is_all else ordered.batch(start + np.flatnonzero(passed[part]))
             )
     judging.store.commit(changes)
-    return sorted(events, key=lambda event: event.raised_at), ordered.state.counts
+    return sorted(events, key=lambda event: event.raised_at), ordered.state
 
 
 class _OrderedLog:

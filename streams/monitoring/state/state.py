@@ -13,6 +13,7 @@ from streams.kafka.topics import Outgoing, Partition
 from streams.monitoring.checks.label_health import LabelHealth
 from streams.monitoring.checks.model_health import ModelHealth
 from streams.monitoring.join.label_wait import LabelDelays
+from streams.monitoring.join.late_senders import LateSenders
 from streams.monitoring.join.watermark import Watermark
 from streams.monitoring.state.counts import Counts
 
@@ -38,6 +39,7 @@ class JoinState(Struct):
     counts: Counts = field(default_factory=Counts)
     delays: LabelDelays = field(default_factory=LabelDelays)
     watermark: Watermark = field(default_factory=Watermark)
+    late_senders: LateSenders = field(default_factory=LateSenders)
     noted: int = 0  # how much of the queue the case mix has seen
     overdue_label_at: float = 0.0  # when one last came for a referral that was still waiting
     caught_up_to: float = 0.0  # the record time up to which nothing is left to do
@@ -83,6 +85,7 @@ class ModelFindings(Struct):
     # When the first was received, or the one at which an incident last began or ended.
     steady_since: float | None = None
     unlabelled: int = 0
+    unchecked: int = 0  # turns since the last that was judged
     label_habit: list[float] = []  # see `missing_labels`
     health: ModelHealth = field(default_factory=ModelHealth)
     incidents: dict[str, OpenIncident] = {}

@@ -74,3 +74,21 @@ def test_a_model_that_runs_beside_another_is_not_replaced_by_a_quiet_weekend():
     assert rig.answer.name == "no"
     rig.live(STEADY, first=3000, apart=5 * DAY / 200, model_version="v2")
     assert rig.answer.name == "yes"
+
+
+def test_a_busy_model_does_not_hide_that_another_has_no_labels():
+    rig = Rig()
+    for day in range(30):
+        rig.live(STEADY[:30] if day < 20 else " " * 10, 100 * day, DAY / 80, model_version="v2")
+        rig.live(STEADY[:60], first=100 * day + 30, apart=DAY / 80)
+    assert rig.answer.name == "cannot_tell"
+    assert "model v2" in rig.answer.reasons[0].text
+
+
+def test_versions_too_short_lived_to_check_are_no_plain_yes():
+    rig = Rig()
+    rig.live(STEADY)
+    for number in range(200, 260, 3):
+        rig.live("b", first=number, model_version=f"at {number}")
+        rig.live("aa", first=number + 1)
+    assert rig.answer.name == "with_care"

@@ -34,8 +34,10 @@ def monitor(
     as_json: options.AsJson = False,
 ) -> None:
     """Look for drift in any model's logged predictions: a label and p_<class> columns."""
+    from streams.monitoring.answer import answer_for
     from streams.monitoring.offline.log_monitor import judge_log
     from streams.monitoring.state.store import MemoryStore
+    from streams.registry.audit_log import AuditLog
     from triagewatch.files.columns import Columns
     from triagewatch.files.prediction_log import read_log
     from triagewatch.files.probability_columns import ForecastColumns, forecasts_in
@@ -51,7 +53,8 @@ def monitor(
     )
     log, repeats = read_log(table, columns, forecasts, settings.urgency, settings.subgroups)
     store = MemoryStore() if report else None
-    events, counts = judge_log(log, settings.monitor_rules, signals, store)
+    events, state = judge_log(log, settings.monitor_rules, signals, store)
+    counts, answer = state.counts, answer_for(state, state.stepped_at, AuditLog(), None)
 
     for event in events:
         print_event(event, as_json)
@@ -66,6 +69,14 @@ def monitor(
             f"{counts.waiting:,} referrals were not judged: the file ends while they, or one "
             "before them, could still get a label. The setting label_wait limits that wait."
         )
+    if counts.assumed_agreed or counts.set_aside:
+        remarks.print(
+            f"The labels are mostly overrides, so {counts.assumed_agreed:,} referrals without one "
+            f"count as agreed, and {counts.set_aside:,} with one were set aside."
+        )
+    if counts.judged and answer.name in ("cannot_tell", "with_care"):
+        reasons = " ".join(reason.text for reason in answer.reasons)
+        remarks.print(f"The file does not end on a plain yes. {reasons}")
     if not counts.judged:
         remarks.print("No outcome was judged, so this says nothing about the model.")
     elif not as_json:

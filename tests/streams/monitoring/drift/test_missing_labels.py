@@ -26,7 +26,8 @@ def judged(rows, labels, labelled_at):
     model, numbers = Model("v1", Scale.of("ab"), None, []), np.arange(SIZE)
     own = ModelLog(model, numbers, rows, known, np.zeros((SIZE, 0), np.int16))
     log = Log(list(map(str, numbers)), RECEIVED_AT, labelled_at, [own], numbers[:0])
-    return judge_log(log, MonitorRules())
+    events, state = judge_log(log, MonitorRules())
+    return events, state.counts
 
 
 def labelled_at(habit, rows, labels):
@@ -61,8 +62,8 @@ def test_a_real_rise_is_still_found(habit):
 def test_the_uses_do_not_depend_on_batches():
     rows, labels = rare()
     labels = np.where(labels != rows.argmax(axis=1), labels, UNLABELLED)
-    first, habit = uses_of(rows[:777], labels[:777], [])
-    rest, _ = uses_of(rows[777:], labels[777:], habit)
+    first, _, habit = uses_of(rows[:777], labels[:777], [])
+    rest, _, _ = uses_of(rows[777:], labels[777:], habit)
     assert [*first, *rest] == uses_of(rows, labels, [])[0].tolist()
 
 
@@ -81,3 +82,21 @@ def test_overrides_that_go_missing_resolve_no_incident():
     assert [event["level"] for event in rig.read(TOPICS.drift) if event["kind"] == "real"] == [
         "drift"
     ]
+
+
+def test_overrides_that_are_no_longer_sent_are_a_warning_until_they_are():
+    rig = Rig()
+    rig.live(STEADY + "aa " * 100)
+    assert [reason.cause for reason in rig.answer.reasons] == ["missing_overrides"]
+    rig.live(STEADY, first=1000)
+    assert rig.answer.name == "yes"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_site_that_stops_sending_confirmations_gets_no_incident(seed):
+    chance = np.random.default_rng(seed)
+    rows = chance.dirichlet([0.3] * 2, SIZE)
+    labels = chance.multinomial(1, rows).argmax(axis=1)
+    is_sent = (np.arange(SIZE) < CHANGE) | (labels != rows.argmax(axis=1))
+    events, _ = judged(rows, labels, np.where(is_sent, RECEIVED_AT + HOUR, np.nan))
+    assert [event.detector for event in events] == ["label_coverage"]

@@ -45,3 +45,17 @@ def test_a_counter_that_is_reset_within_days_is_a_warning():
     rig.live(STEADY)
     rig.live(STEADY[3:])
     assert [reason.cause for reason in rig.answer.reasons] == ["reused_ids"]
+
+
+@pytest.mark.parametrize("labels_first", [False, True])
+def test_a_backlog_judges_every_use_of_an_id_with_its_own_label(store, labels_first):
+    rig = Rig(store)
+    for use in range(3):
+        for number in range(30):
+            rig.now += DAY
+            rig.predict(f"r{number}", rig.now, **({"probabilities": SAYS_B} if use == 1 else {}))
+            rig.label(f"r{number}", "b" if use == 1 else "a")
+    rig.deliver(rig.logs[TOPICS.labels if labels_first else TOPICS.predictions, 0])
+    counts = rig.run()
+    assert (counts.labels, counts.judged, counts.errors, counts.reused_ids) == (90, 90, 0, 60)
+    assert (counts.changed_after_turn, counts.waiting, rig.story) == (0, 0, [])

@@ -105,7 +105,7 @@ def test_a_site_that_sends_daily_is_judged_and_then_waited_for():
         counts = rig.run()
         if day == 0:
             assert counts.judged == 130
-    assert DAY < rig.store.state().join.watermark.allowance < 2 * DAY
+    assert DAY < rig.store.state().join.late_senders.allowance < 2 * DAY
     assert (rig.answer.name, counts.history, counts.set_aside) == ("yes", 0, 0)
 
 
@@ -127,9 +127,24 @@ def test_a_mistyped_year_is_counted_and_does_not_keep_the_answer_at_yes(store):
 def test_a_clock_that_stays_a_month_behind_is_a_warning():
     rig = Rig()
     rig.live(STEADY)
-    for day in range(4):
+    for day in range(3):
         for number in range(20):
             rig.predict(f"{day}-{number}", received=rig.now - 30 * DAY)
             rig.label(f"{day}-{number}", "b")
         rig.live(STEADY[:20], first=200 + 20 * day, apart=DAY / 20)
+    assert [reason.cause for reason in rig.answer.reasons] == ["old_times"]
+
+
+@pytest.mark.parametrize("as_backlog", [False, True])
+def test_a_site_that_exports_monthly_is_a_warning(as_backlog):
+    rig = Rig()
+    deliver = rig.deliver
+    for month in range(2):
+        rig.deliver = (lambda _: None) if as_backlog else deliver
+        rig.live(STEADY * 2, first=400 * month, apart=30 * DAY / 400)
+        for number, label in enumerate(STEADY):
+            rig.predict(f"{month}-{number}", received=rig.now - number * 0.14 * DAY)
+            rig.label(f"{month}-{number}", label)
+    rig.deliver = deliver
+    rig.live(STEADY, first=1000, apart=DAY / 20)
     assert [reason.cause for reason in rig.answer.reasons] == ["old_times"]

@@ -25,7 +25,7 @@ def test_a_log_gives_the_live_monitors_counts_and_events():
     labels[chance.random(900) < 0.1] = UNLABELLED
     received_at = START + np.arange(900) // 30 * DAY
     labelled_at = received_at + chance.exponential(2 * HOUR, 900)
-    events, findings = judge_log(
+    events, state = judge_log(
         log_of(labels, received_at, labelled_at), MonitorRules(label_wait=wait), signals=True
     )
 
@@ -37,20 +37,20 @@ def test_a_log_gives_the_live_monitors_counts_and_events():
     rig.now = float(labelled_at[labels != UNLABELLED].max())
     counts = rig.run(seconds=4)
 
-    assert (findings.judged, findings.errors) == (counts.judged, counts.errors)
-    assert (findings.late_labels, findings.waiting) == (counts.late_labels, counts.waiting)
+    assert (state.counts.judged, state.counts.errors) == (counts.judged, counts.errors)
+    assert (state.counts.late_labels, state.counts.waiting) == (counts.late_labels, counts.waiting)
     live = rig.read(TOPICS.drift) + rig.read(TOPICS.drift_signals)
     assert {(e.event_id, e.summary) for e in events if e.kind == "real"} == {
         (e["event_id"], e["summary"]) for e in live if e["kind"] == "real"
     }
-    assert findings.late_labels
+    assert state.counts.late_labels
     assert events
 
 
 def test_history_published_events_and_counts_agree_when_every_detector_fires(store):
     labels = "aaaaaaaaab" * 20 + "b" * 200
     log = log_of(np.array(list(map("ab".index, labels))), START - DAY + np.arange(400))
-    history, findings = judge_log(log, MonitorRules(), signals=True)
+    history, state = judge_log(log, MonitorRules(), signals=True)
 
     rig = Rig(store)
     for first in range(0, 400, 80):
@@ -62,14 +62,16 @@ def test_history_published_events_and_counts_agree_when_every_detector_fires(sto
     assert sorted((e["event_id"], e["position"], e["summary"]) for e in published) == sorted(
         (e.event_id, e.position, e.summary) for e in history
     )
-    assert (counts.judged, counts.errors) == (findings.judged, findings.errors) == (400, 220)
+    assert (
+        (counts.judged, counts.errors) == (state.counts.judged, state.counts.errors) == (400, 220)
+    )
     (still_open,) = store.state().open_incidents
     assert [still_open.event_id] == [event["event_id"] for event in rig.read(TOPICS.drift)]
 
 
 def test_without_label_times_unlabelled_rows_are_skipped():
-    _, findings = judge_log(log_of(np.array([0, UNLABELLED, 1])), MonitorRules())
-    assert (findings.judged, findings.errors, findings.waiting) == (2, 1, 0)
+    _, state = judge_log(log_of(np.array([0, UNLABELLED, 1])), MonitorRules())
+    assert (state.counts.judged, state.counts.errors, state.counts.waiting) == (2, 1, 0)
 
 
 @pytest.mark.parametrize("override_delay", [2 * DAY, None], ids=["two days", "weekly"])
@@ -81,6 +83,6 @@ def test_overrides_that_come_late_raise_no_incident(override_delay):
     if override_delay:
         overridden_at = received_at + override_delay
     labelled_at = np.where(labels, overridden_at, received_at + 600)
-    events, findings = judge_log(log_of(labels, received_at, labelled_at), MonitorRules())
+    events, state = judge_log(log_of(labels, received_at, labelled_at), MonitorRules())
     assert not [event for event in events if event.level == "drift" and event.incident_id]
-    assert findings.judged > 19_700
+    assert state.counts.judged > 19_700
