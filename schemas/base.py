@@ -23,7 +23,7 @@ EARLIEST, LATEST = (datetime(year, 1, 1, tzinfo=UTC) for year in (MIN_YEAR, MAX_
 def _not_bare_digits(time: object) -> object:
     """Or 20250303 would be in 1970. A JSON number can be Unix seconds or milliseconds from 2001."""
     if isinstance(time, str):
-        bare = time.strip().lstrip("+-").replace(".", "").isdigit()
+        bare = ":" not in time and time.strip().lstrip("+-").replace(".", "").isdigit()
     else:
         bare = isinstance(time, int | float) and not (1e9 <= time < 1e10 or 1e12 <= time < 1e13)
     if bare:
@@ -33,7 +33,7 @@ def _not_bare_digits(time: object) -> object:
 
 def _plausible_time(time: datetime) -> datetime:
     time = time if time.tzinfo else time.replace(tzinfo=UTC)
-    if not EARLIEST <= time < LATEST:
+    if not MIN_YEAR <= time.year <= MAX_YEAR:
         raise ValueError(f"the year is not between {MIN_YEAR} and {MAX_YEAR}")
     return time
 

@@ -74,7 +74,7 @@ class Monitor:
         judging = Judging(self._store, changes, rules)
         kinds = topics.kinds
         messages = [(_decoded(kinds[record.topic], record), record) for record in records]
-        if erasures := [each.referral_id for each, _ in messages if isinstance(each, Erasure)]:
+        if erasures := [each.referral_id for each, _ in messages if type(each) is Erasure]:
             entries.erase(erasures)
             judging.forget(set(erasures))
         join = Join(entries, state.join, versions, state.label_health.streaks, now)

@@ -65,6 +65,8 @@ class Versions:
     def groups_of(self, prediction: Prediction) -> list[int]:
         if prediction.probabilities is None or prediction.model_version is None:
             return []
+        if not (prediction.groups or prediction.blind):
+            return []
         groups = (
             (name, group_of(name, value)) for name, value in (prediction.groups or {}).items()
         )
@@ -103,14 +105,16 @@ class Versions:
             new.retired = False
             yield Handover(step.model_version, None, step.event_id, step.at)
 
-    def notice_return(self, prediction: Prediction) -> Iterator[Handover]:
+    def notice_return(self, prediction: Prediction) -> list[Handover]:
         """A restored home folder puts a retired model back to work with no step to say so."""
         state, name, at = self._state, prediction.model_version or "", prediction.revised_at
         version, is_ours = state.by_name.get(name), prediction.referral_offset is not None
-        is_after_the_step = at and at.timestamp() > state.last_step + SWITCH_SECONDS
-        if version and version.retired and is_ours and at and is_after_the_step:
-            version.retired, state.current, state.is_suspended = False, name, False
-            yield Handover(name, None, f"back after {state.last_step}", at)
+        if not (version and version.retired and is_ours and at):
+            return []
+        if at.timestamp() <= state.last_step + SWITCH_SECONDS:
+            return []
+        version.retired, state.current, state.is_suspended = False, name, False
+        return [Handover(name, None, f"back after {state.last_step}", at)]
 
     def _version(self, name: str) -> Version:
         versions = self._state.by_name

@@ -46,15 +46,17 @@ class Streaks(msgspec.Struct):
     by_name: dict[str, Streak] = {}
     read_to: dict[str, float] = {}
 
-    def note(self, name: str, is_faulty: bool, at: float, cause: str = "") -> None:
+    def note(self, name: str, is_faulty: bool, at: float, cause: object = "") -> None:
         """`at` is the message's record time, and `cause` quotes nothing from it."""
+        if not is_faulty and name not in self.by_name:
+            return
         read_to = self.read_to[name] = max(at, self.read_to.get(name, at))
         streak = self.by_name.get(name)
         if at < read_to - HOUR:  # in a backlog, the partition that is furthest ahead speaks for all
             return
         if is_faulty:
             self.by_name[name] = Streak(
-                at, min(1 + (streak.score if streak else 0), CEILING), cause
+                at, min(1 + (streak.score if streak else 0), CEILING), str(cause)
             )
         elif streak:
             streak.score -= FAULTS[name].share / (1 - FAULTS[name].share)

@@ -3,6 +3,7 @@
 import math
 
 import msgspec
+from msgspec.structs import replace
 
 from schemas.scale import Fingerprint
 from streams.ordering import Receipt, may_be_two_patients, revision_to_judge
@@ -18,7 +19,7 @@ SENT_TOGETHER = 600.0  # seconds between a referral's record and its label's
 Revision = tuple[float, int]
 
 
-class Forecast(msgspec.Struct, array_like=True, frozen=True):
+class Forecast(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """One prediction. `probabilities` is None where the model could not answer."""
 
     version: str | None
@@ -39,7 +40,7 @@ class Forecast(msgspec.Struct, array_like=True, frozen=True):
         return min(self.revision[0], recorded_at) if self.is_ours else recorded_at
 
 
-class Decision(msgspec.Struct, array_like=True, frozen=True):
+class Decision(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """One label, and where to find its record. `label` is None if it was withdrawn."""
 
     labelled_at: float
@@ -53,7 +54,7 @@ class Decision(msgspec.Struct, array_like=True, frozen=True):
         return self.labelled_at, self.recorded_at, self.partition, self.offset
 
 
-class Entry(msgspec.Struct, array_like=True):
+class Entry(msgspec.Struct, array_like=True, gc=False):
     expires_at: float
     received_at: float | None = None
     predicted_at: float | None = None
@@ -67,6 +68,7 @@ class Entry(msgspec.Struct, array_like=True):
     is_noted: bool = False  # the case mix has seen it
     # After its turn: one forecast a source, without its probabilities.
     passed: list[Forecast] = []
+    sent_at: float | None = None
     last_received_at: float = -math.inf
     # Its place in the queue, where `received_at` is in the future or behind the frontier.
     moved_to: float | None = None
@@ -83,10 +85,13 @@ class Entry(msgspec.Struct, array_like=True):
 
     def add_forecast(self, forecast: Forecast, received_at: float, recorded_at: float) -> None:
         self.received_at = _earliest(self.received_at, received_at)
+        self.sent_at = _earliest(self.sent_at, forecast.sent_at(recorded_at))
         self.last_received_at = max(self.last_received_at, received_at)
         self.predicted_at = _earliest(self.predicted_at, recorded_at)
         self.latest_revision = max(self.latest_revision, forecast.revision)
-        if self._is_news(forecast):
+        if not (self.forecasts or self.passed):
+            self.forecasts = [forecast]
+        elif self._is_news(forecast):
             self.forecasts = sorted([*self.forecasts, forecast], key=lambda f: f.revision)
             if len(self.forecasts) > MAX_FORECASTS:
                 del self.forecasts[MAX_FORECASTS // 2]
@@ -122,16 +127,18 @@ class Entry(msgspec.Struct, array_like=True):
     @property
     def queued_at(self) -> float | None:
         """Its place in the queue, or None if there is nothing to judge."""
-        answered = any(forecast.probabilities for forecast in self.forecasts)
-        if not answered or self.is_cancelled or self.is_history:
+        if self.is_history or (self.cancellation and self.is_cancelled):
             return None
-        return self.moved_to or self.received_at
+        for forecast in self.forecasts:  # this is asked so often that `any` would show
+            if forecast.probabilities:
+                return self.moved_to or self.received_at
+        return None
 
     @property
     def receipt(self) -> Receipt:
         assert self.received_at is not None
         assert self.predicted_at is not None
-        return self.received_at, (self.passed or self.forecasts)[0].sent_at(self.predicted_at)
+        return self.received_at, self.sent_at or self.predicted_at
 
     @property
     def is_misdated(self) -> bool:
@@ -160,18 +167,19 @@ class Entry(msgspec.Struct, array_like=True):
 
     def take_turn(self) -> list[Forecast]:
         """Choose one forecast a source to judge, and keep only a mark of having done so."""
+        chosen = self._one_a_source() if self.forecasts[1:] else self.forecasts
+        self.passed += [replace(each, probabilities=None, groups=[]) for each in chosen]
+        self.forecasts = []
+        return [forecast for forecast in chosen if forecast.probabilities]
+
+    def _one_a_source(self) -> list[Forecast]:
         dated = [forecast for forecast in self.forecasts if forecast.is_dated]
         revised_at = self._choose(dated).revision[0] if dated else None
         by_source: dict[str | None, list[Forecast]] = {}
         for forecast in self.forecasts:
             if not forecast.is_dated or forecast.revision[0] == revised_at:
                 by_source.setdefault(forecast.source, []).append(forecast)
-        chosen = [self._choose(forecasts) for forecasts in by_source.values()]
-        self.passed += [
-            msgspec.structs.replace(each, probabilities=None, groups=[]) for each in chosen
-        ]
-        self.forecasts = []
-        return [forecast for forecast in chosen if forecast.probabilities]
+        return [self._choose(forecasts) for forecasts in by_source.values()]
 
     def _choose(self, forecasts: list[Forecast]) -> Forecast:
         by_time = {forecast.revision[0]: forecast for forecast in forecasts}  # the last of each

@@ -32,7 +32,8 @@ class Join:
     def read(
         self, messages: Sequence[tuple[Message | InputError, Record]], topics: Topics
     ) -> tuple[list[Handover], list[DeadLetter]]:
-        ids = [each.referral_id for each, _ in messages if isinstance(each, Prediction | Label)]
+        # `isinstance` is slow on pydantic's classes.
+        ids = [m.referral_id for m, _ in messages if type(m) is Prediction or type(m) is Label]
         erased = self._entries.erased_among(ids)
         self._entries.load(referral_id for referral_id in ids if referral_id not in erased)
         checks = {topics.predictions: "rejected_predictions", topics.labels: "rejected_labels"}
@@ -41,10 +42,10 @@ class Join:
             fault = message if isinstance(message, InputError) else None
             recorded_at = min(record.time, self._now)
             try:
-                if isinstance(message, Prediction) and message.referral_id not in erased:
+                if type(message) is Prediction and message.referral_id not in erased:
                     self._add_prediction(message, record, recorded_at)
                     handovers += self._versions.notice_return(message)
-                elif isinstance(message, Label) and message.referral_id not in erased:
+                elif type(message) is Label and message.referral_id not in erased:
                     self._add_label(message, record, recorded_at)
                 elif isinstance(message, ModelEvent):
                     handovers += self._versions.follow(message, self._now)
@@ -53,7 +54,7 @@ class Join:
             if fault:
                 dead_letters.append(record.dead_letter(fault))
             if record.topic in checks:
-                self._streaks.note(checks[record.topic], bool(fault), recorded_at, str(fault))
+                self._streaks.note(checks[record.topic], bool(fault), recorded_at, fault)
         self._learn_delays()
         note_arrivals(self._entries, self._state.watermark, self._now)
         return handovers, [*dead_letters, *self._unknown_labels(topics.labels)]
@@ -83,16 +84,17 @@ class Join:
         sent_at = forecast.sent_at(recorded_at)
         received_at = prediction.received_at.timestamp() if prediction.received_at else sent_at
         receipt = received_at, sent_at
-        known = reused_ids.referral_at(first, receipt)
+        known = first if first.predicted_at is None else reused_ids.referral_at(first, receipt)
         if known is None and min(receipt) < min(first.with_successors[-1].receipt):
             self._note_older_namesake(first, receipt)
             return
         entry = known or self._reuse(prediction.referral_id, receipt)
-        is_new, before = entry.predicted_at is None, (entry.received_at, entry.queued_at)
+        is_new = entry.predicted_at is None
+        before = None if is_new else (entry.received_at, entry.queued_at)
         if entry.is_noted and not entry.has_answer_from(forecast.source):
             self.second_opinions.append(Turn(prediction.referral_id, forecast, entry.label))
         entry.add_forecast(forecast, received_at, recorded_at)
-        if before != (entry.received_at, entry.queued_at):
+        if is_new or before != (entry.received_at, entry.queued_at):
             self._counts.history -= entry.is_history
             place(entry, self._state.watermark, recorded_at)
             self._counts.history += entry.is_history

@@ -65,7 +65,8 @@ class LateSenders(msgspec.Struct):
         return is_daily or _are_many(missed, sum(day.referrals for day in days))
 
     def _day(self, sent_at: float) -> Day:
-        day = self.by_day.setdefault(int(sent_at // DAY), Day())
+        number = int(sent_at // DAY)
+        day = self.by_day.get(number) or self.by_day.setdefault(number, Day())
         day.referrals += 1
         return day
 

@@ -1,8 +1,6 @@
 """Gives each referral its place in the queue. That is its `received_at`, if that can be used."""
 
 import math
-from functools import reduce
-from operator import or_
 
 from streams.monitoring.join.entries import Entries
 from streams.monitoring.join.entry import Entry
@@ -26,15 +24,17 @@ def place(entry: Entry, watermark: Watermark, recorded_at: float) -> None:
 
 def note_arrivals(entries: Entries, watermark: Watermark, now: float) -> None:
     """Those that a batch has placed hold the queue back until they have settled."""
-    arrivals: dict[bool, list[Arrival]] = {False: [], True: []}
+    placed: dict[bool, list[tuple[float, float, float, float]]] = {False: [], True: []}
     for referral_id, entry in entries.changed.items():
         at = entry.queued_at
         if at is not None and at != entries.stored_places[referral_id]:
-            (_, sent_at), is_load = entry.receipt, entry.is_loaded and not entry.moved_to
-            asked_at, began = sent_at * entry.forecasts[0].is_ours, sent_at * is_load
-            arrivals[is_load].append(Arrival(at, entry.predicted_at or 0.0, now, asked_at, began))
-    for own in filter(None, arrivals.values()):
-        watermark.note(reduce(or_, own))
+            (_, sent_at), is_ours = entry.receipt, entry.forecasts[0].is_ours
+            times = at, entry.predicted_at or 0.0, sent_at * is_ours, sent_at
+            placed[entry.is_loaded and not entry.moved_to].append(times)
+    for is_load, own in placed.items():
+        if own:
+            places, recorded, asked, sent = zip(*own, strict=True)
+            watermark.note(Arrival(min(places), max(recorded), now, max(asked), sent[0] * is_load))
 
 
 def _beside(time: float, received_at: float) -> float:

@@ -37,10 +37,11 @@ class Queue:
     def __init__(
         self, store: Store, changes: Changes, entries: Entries, rules: MonitorRules
     ) -> None:
-        self._store, self._changes, self._entries = store, changes, entries
+        self._changes, self._entries = changes, entries
         self._state, self._counts = changes.state.join, changes.state.join.counts
         self._clock, self._rules = changes.state.clock, rules
         self._newest_before = cache(self._state.watermark.newest_before)
+        self._page = cache(store.queue)
         self.has_more = False
 
     def advance(self, now: float, answered_to: float) -> tuple[list[Turn], list[Turn]]:
@@ -60,13 +61,13 @@ class Queue:
 
     def _complete(self, start: int) -> Iterator[tuple[str, Entry]]:
         for count in QUEUE_READS:
-            places = [p for p in self._store.queue(start, count) if p.at < self._complete_before]
+            places = [p for p in self._page(start, count) if p.at < self._complete_before]
             self._entries.load(place.referral_id for place in places)
             for at, referral_id in places:
                 if at >= self._complete_before:  # a successor has yet to be stored
                     return
-                if self._entries[referral_id].queued_at == at:
-                    yield referral_id, self._entries[referral_id]
+                if (entry := self._entries[referral_id]).queued_at == at:
+                    yield referral_id, entry
             if len(places) < count:
                 return
             start += count
@@ -79,8 +80,10 @@ class Queue:
             if not self._is_history(referral_id, entry) and not entry.is_noted:
                 self._entries.to_change(referral_id).is_noted = True
                 self._state.late_senders.note_watched(entry.receipt[0])
-                answers = {f.source: f for f in reversed(entry.forecasts) if f.probabilities}
-                yield from (Turn(referral_id, f, entry.label) for f in answers.values())
+                for answer in {
+                    f.source: f for f in entry.forecasts[::-1] if f.probabilities
+                }.values():
+                    yield Turn(referral_id, answer, entry.label)
 
     def _take_turns(self) -> Iterator[Turn]:
         wait = self._state.delays.wait(self._rules.label_wait, self._counts)
@@ -95,7 +98,8 @@ class Queue:
                 self._state.held_up = HeldUp(referral_id, since, until if is_certain else None)
                 return
             yield from self._take_turn(referral_id, self._entries.to_change(referral_id), wait)
-            self._hand_on(referral_id, entry)
+            if entry.successor:
+                self._hand_on(referral_id, entry)
 
     def _behind(self, entry: Entry) -> float:
         """How much newer the referrals were that had been sent before it."""

@@ -9,7 +9,7 @@ MAX_NAMESAKES = 16  # that wait at once
 def referral_at(first: Entry, receipt: Receipt) -> Entry | None:
     """The one that a prediction is about, among an entry and its successors."""
     for entry in first.with_successors:
-        if entry.predicted_at is None or not is_another_referral(min(receipt), min(entry.receipt)):
+        if not is_another_referral(min(receipt), min(entry.receipt)):
             return entry
     return None
 

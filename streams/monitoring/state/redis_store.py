@@ -52,7 +52,9 @@ class RedisStore:
         return self._link.state()
 
     def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]:
-        stored = self._redis.hmget(self._entries, referral_ids) if referral_ids else []
+        # redis-py takes several times as long to encode text as we do.
+        keys = [id_.encode() for id_ in referral_ids]
+        stored = self._redis.hmget(self._entries, keys) if keys else []
         return [decode_entry(entry) if entry else None for entry in stored]
 
     def queue(self, start: int, count: int) -> list[QueuePlace]:
@@ -100,7 +102,7 @@ class RedisStore:
         return True
 
     def _write(self, transaction: Any, changes: Changes) -> None:
-        state, entries = changes.state, changes.entries
+        state, entries = changes.state, {id_.encode(): e for id_, e in changes.entries.items()}
         transaction.hset(
             self._state,
             mapping={"format": STATE_FORMAT, "revision": state.revision, "state": encode(state)},
@@ -118,7 +120,7 @@ class RedisStore:
             transaction.zrem(self._queue, *map(_member, changes.dequeued))
         if changes.enqueued:
             transaction.zadd(self._queue, {_member(p): p.at for p in changes.enqueued})
-            transaction.zrem(self._expiry, *(place.referral_id for place in changes.enqueued))
+            transaction.zrem(self._expiry, *(p.referral_id.encode() for p in changes.enqueued))
         if resting := {id_: e.expires_at for id_, e in entries.items() if e.queued_at is None}:
             transaction.zadd(self._expiry, resting)
         if changes.expired:
