@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,13 +105,12 @@ class _OrderedLog:
     def label_warnings(self) -> Iterator[DriftEvent]:
         answered = np.flatnonzero(self.models >= 0)
         judged = self.models[self.queue.passed & self.queue.in_time]
+        places_of = cache(lambda number: np.flatnonzero(judged == number))
         for clock, counts in self.queue.progress():
             seen = counts.predictions - counts.manual_triage
             number = self.models[answered[seen - 1]] if seen else None
             version = NO_MODEL if number is None else self._log.models[number].model.version
-            position = np.count_nonzero(
-                judged[: counts.passed - counts.passed_unlabelled] == number
-            )
+            position = np.searchsorted(places_of(number), counts.passed - counts.passed_unlabelled)
             at = self._times[counts.predictions - 1] if math.isnan(clock) else clock
             waits = self._rules.label_wait, self.state.join.wait, clock
             yield from self.state.label_health.check(

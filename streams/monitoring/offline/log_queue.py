@@ -68,8 +68,11 @@ class LogQueue:
 
     def progress(self) -> Iterator[tuple[float, Counts]]:
         """The counts as they stood at times through the log, and the clock if it has one."""
-        happened = {name: np.sort(at) for name, at in self._happened.items()}
-        times = np.sort(np.concatenate([happened["predictions"], happened["labels"]]))
+        # They are nearly in order, which the stable sort makes use of.
+        happened = {name: np.sort(at, kind="stable") for name, at in self._happened.items()}
+        times = np.sort(
+            np.concatenate([happened["predictions"], happened["labels"]]), kind="stable"
+        )
         clocks = np.unique(times[:: -max(FEWEST_ROWS_A_STEP, len(times) // STEPS)])
         so_far = {name: np.searchsorted(at, clocks, "right") for name, at in happened.items()}
         for step, clock in enumerate(clocks.tolist()):
