@@ -33,7 +33,7 @@ def _not_bare_digits(time: object) -> object:
 
 def _plausible_time(time: datetime) -> datetime:
     time = time if time.tzinfo else time.replace(tzinfo=UTC)
-    if not MIN_YEAR <= time.year <= MAX_YEAR:
+    if not (MIN_YEAR < time.year < MAX_YEAR or EARLIEST <= time < LATEST):  # the first is quicker
         raise ValueError(f"the year is not between {MIN_YEAR} and {MAX_YEAR}")
     return time
 

@@ -166,7 +166,8 @@ class Judging:
         changes.memories[name] = monitor.snapshot()
         steps = [event.position - first - 1 for event in events if event.scope == "incident"]
         if steps or not first:
-            findings.steady_since = float(outcomes.received_at[max(steps, default=0)])
+            turn = turns[max(steps, default=0)]
+            findings.steady_since = float(np.fmin(batch.late_from[turn], batch.received_at[turn]))
         events += findings.health.note_outcomes(
             outcomes,
             blind_among(outcomes, model.groups),

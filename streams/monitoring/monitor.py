@@ -84,9 +84,8 @@ class Monitor:
         noted, turns = queue.advance(now, ends_seen.answered_to)
         entries.expire(now)
 
-        found = list(
-            judging.note_predictions(batch_of(noted + join.second_opinions, versions, now))
-        )
+        in_order = batch_of(noted + join.second_opinions, versions, now)
+        found = list(judging.note_predictions(in_order))
         found += judging.judge(batch_of(turns, versions, now)) if turns else ()
         events = [event for handover in handovers for event in judging.restate(handover)]
         events += [event for event in found if not versions.was_withdrawn(event.model_version)]

@@ -70,9 +70,8 @@ def cases_of(
         last_received_at = max(row.received_at for row in live)
         if len({row.text for row in live}) == 1:  # a resend, whatever its time
             last_received_at = received_at
-        if may_be_two_patients(received_at, last_received_at, distinct) or (
-            receipts[1:] and distinct > 1
-        ):
+        is_disputed = len(referrals) > 1 and distinct > 1
+        if is_disputed or may_be_two_patients(received_at, last_received_at, distinct):
             continue
         first_labelled_at = next(row.labelled_at for row in given if row.label is not None)
         by_time = {row.revised_at: row for row in live}  # the last of each millisecond

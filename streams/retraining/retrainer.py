@@ -118,10 +118,8 @@ class Retrainer:
         about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")
         if event.taken_over_by:  # a job outlives a promotion
             return
-        assumed = (
-            event.figures.assumed_agreed / max(1, event.figures.outcomes) if event.figures else 0
-        )
-        if event.level != "resolved" and assumed > MAX_ASSUMED_SHARE:
+        figures = event.figures if event.level != "resolved" else None
+        if figures and figures.assumed_agreed > MAX_ASSUMED_SHARE * figures.outcomes:
             return  # the archive has the overrides alone, which would teach a model to be wrong
         if about_labels and event.model_version == self._registry.audit_log().current:
             with self._jobs.changing() as job_state:

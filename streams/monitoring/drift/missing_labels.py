@@ -63,12 +63,9 @@ def _kernel(
 
         # Has the share that is labelled changed? Then a sample that was fair may not be now.
         share = min(max(coverage, 0.02), 0.98)
-        lower, higher = HABIT_RATIO * share, 1 - HABIT_RATIO * (1 - share)
         if seen >= FIRST_REFERRALS:
-            fall = max(
-                0, fall + math.log(lower / share if labelled[i] else (1 - lower) / (1 - share))
-            )
-            rise = max(0, rise + math.log(higher / share if labelled[i] else HABIT_RATIO))
+            fall = max(0, fall + _for_fewer(share, labelled[i]))
+            rise = max(0, rise + _for_fewer(1 - share, not labelled[i]))
         if max(fall, rise) > NEW_HABIT:
             seen, fall, rise, bias = 0, 0, 0, max(bias, 0)
         seen = min(seen + 1, COVERAGE_MEMORY)
@@ -85,7 +82,8 @@ def _kernel(
             bias = min(bias, 2 * BIASED)
             is_biased = bias > (0 if is_biased else BIASED)
 
-        lack += (1 - FEW_OVERRIDES) * doubts[i] + override * math.log(FEW_OVERRIDES)
+        # Counting the unlabelled too, are there about as many overrides as the model expects?
+        lack += _for_rarer(FEW_OVERRIDES, doubts[i], override)
         lack = min(max(lack, 0), TOO_FEW + 2)
         is_lacking = lack > (0 if is_lacking else TOO_FEW)
 
@@ -93,11 +91,21 @@ def _kernel(
         if coverage > WELL_COVERED and not is_gone:
             gap = 0
         elif labelled[i]:
-            gap += (1 - HARDLY_ANY_OVERRIDES) * doubts[i] + override * math.log(
-                HARDLY_ANY_OVERRIDES
-            )
+            gap += _for_rarer(HARDLY_ANY_OVERRIDES, doubts[i], override)
             gap = min(max(gap, 0), GONE + 2)
         vanished[i] = is_gone = gap > (0 if is_gone else GONE)
     state[:] = np.array(
         [seen, coverage, fall, rise, bias, is_biased, lack, is_lacking, gap, is_gone]
     )
+
+
+@compiled
+def _for_fewer(share: float, happened: bool) -> float:
+    """One referral's evidence that a share has fallen to `HABIT_RATIO` of itself."""
+    return math.log(HABIT_RATIO if happened else (1 - HABIT_RATIO * share) / (1 - share))
+
+
+@compiled
+def _for_rarer(ratio: float, chance: float, happened: bool) -> float:
+    """One referral's evidence that overrides come at only `ratio` of their forecast rate."""
+    return (1 - ratio) * chance + happened * math.log(ratio)

@@ -96,16 +96,15 @@ class Join:
         entry.add_forecast(forecast, received_at, recorded_at)
         if is_new or before != (entry.received_at, entry.queued_at):
             self._counts.history -= entry.is_history
-            place(entry, self._state.watermark, recorded_at)
+            place(entry, self._state.watermark)
             self._counts.history += entry.is_history
         if is_new:
             self._count_referral(entry, recorded_at)
 
     def _add_label(self, label: Label, record: Record, recorded_at: float) -> None:
         digest = None if label.label is None else fingerprint(label.label)
-        decision = Decision(
-            label.decided_at(recorded_at), recorded_at, record.partition, record.offset, digest
-        )
+        labelled_at = label.decided_at(recorded_at)
+        decision = Decision(labelled_at, recorded_at, record.partition, record.offset, digest)
         if entry := reused_ids.owner_of(decision, self._entries.to_change(label.referral_id)):
             self._decide(entry, decision)
 
@@ -128,12 +127,10 @@ class Join:
                 )
 
     def _learn_delays(self) -> None:
-        state, matches = (
-            self._state,
-            [e for e in self._new_matches if e.decision and not e.is_history],
-        )
+        state, labelled = self._state, [e for e in self._new_matches if e.first_labelled_at]
+        matches = [entry for entry in labelled if not entry.is_history]
         self._counts.matched += len(self._new_matches)
-        for entry in self._new_matches:
+        for entry in labelled:
             if entry.is_history:
                 state.late_senders.note_history(*entry.receipt)
         if matches:
@@ -159,6 +156,7 @@ class Join:
 
     def _decide(self, entry: Entry, decision: Decision) -> None:
         if reused_ids.put_aside(decision, entry):
+            self._counts.changed_after_turn += bool(entry.passed) and decision.label != entry.label
             return
         was_labelled, before = entry.label_recorded_at is not None, entry.label
         entry.add_decision(decision)
@@ -183,6 +181,8 @@ class Join:
         new.namesake = old.receipt
         for decision in reused_ids.labels_of_successor(old, receipt):
             self._decide(new, decision)
+            was_counted = bool(old.passed and old.label) and decision.label != old.label
+            self._counts.changed_after_turn -= was_counted
         self._counts.labels -= had_label and old.decision is None
         if waiting[0].queued_at is not None and len(waiting) < reused_ids.MAX_NAMESAKES:
             old.successor = new

@@ -9,7 +9,7 @@ from streams.monitoring.join.watermark import Arrival, Watermark
 from streams.times import CLOCK_SKEW_SECONDS
 
 
-def place(entry: Entry, watermark: Watermark, recorded_at: float) -> None:
+def place(entry: Entry, watermark: Watermark) -> None:
     received_at, sent_at = entry.receipt
     entry.moved_to = None
     if received_at <= sent_at + CLOCK_SKEW_SECONDS:
@@ -18,8 +18,8 @@ def place(entry: Entry, watermark: Watermark, recorded_at: float) -> None:
         entry.moved_to = _beside(sent_at, received_at)
     elif received_at < watermark.frontier - HISTORY_AFTER and not entry.passed:
         entry.is_history = True
-    elif received_at < watermark.frontier:  # at the end, it waits no longer than its peers
-        entry.moved_to = _beside(recorded_at, received_at)
+    elif received_at < watermark.frontier:  # among those sent with it, it waits no longer than they
+        entry.moved_to = _beside(sent_at, received_at)
 
 
 def note_arrivals(entries: Entries, watermark: Watermark, now: float) -> None:

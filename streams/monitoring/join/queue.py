@@ -80,9 +80,8 @@ class Queue:
             if not self._is_history(referral_id, entry) and not entry.is_noted:
                 self._entries.to_change(referral_id).is_noted = True
                 self._state.late_senders.note_watched(entry.receipt[0])
-                for answer in {
-                    f.source: f for f in entry.forecasts[::-1] if f.probabilities
-                }.values():
+                firsts = {f.source: f for f in entry.forecasts[::-1] if f.probabilities}
+                for answer in firsts.values():
                     yield Turn(referral_id, answer, entry.label)
 
     def _take_turns(self) -> Iterator[Turn]:
@@ -92,6 +91,8 @@ class Queue:
                 continue
             if self._may_be_anothers_label(entry):
                 return
+            while entry.spare_decisions:  # no referral has claimed them, so they are corrections
+                self._entries.to_change(referral_id).add_decision(entry.spare_decisions.pop(0))
             if entry.label is None and (until := self._awaited_until(entry, wait)) >= self._clock:
                 is_certain = not is_warming_up(self._rules.label_wait, self._counts)
                 since = entry.predicted_at or 0.0
@@ -127,7 +128,8 @@ class Queue:
 
     def _may_be_anothers_label(self, entry: Entry) -> bool:
         """In a backlog, a label can be read long before the prediction that reuses its id."""
-        recorded_at = entry.decision.recorded_at if entry.decision else 0.0
+        decision = entry.spare_decisions[-1] if entry.spare_decisions else entry.decision
+        recorded_at = decision.recorded_at if decision else 0.0
         return recorded_at > max(self._clock, (entry.predicted_at or 0.0) + NEW_REFERRAL_AFTER)
 
     def _awaited_until(self, entry: Entry, wait: float) -> float:

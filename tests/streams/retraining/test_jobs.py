@@ -128,6 +128,14 @@ def test_one_change_with_all_detectors_on_is_one_incident_and_one_job(tmp_path, 
     assert jobs == {incident}
 
 
+def test_an_incident_that_rests_on_assumed_agreement_opens_no_job(clinic):
+    figures = {"outcomes": 50, "observed": 0.4, "expected": 0.1, "under_triage": None}
+    for name, assumed, job in (("overrides only", 30, "incident"), ("labelled", 0, "labelled")):
+        shown = figures | {"labelled_share": 1 - assumed / 50, "assumed_agreed": assumed}
+        clinic.alarm(event_id=name, incident_id=name, figures=shown)
+        assert clinic.job.id == job
+
+
 def test_a_waiting_candidates_record_grows(clinic):
     clinic.see(120)
     version = clinic.work().model_version

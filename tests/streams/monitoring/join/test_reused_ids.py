@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from tests.streams.monitoring.rig import DAY, STEADY, TOPICS, Rig
@@ -59,3 +61,13 @@ def test_a_backlog_judges_every_use_of_an_id_with_its_own_label(store, labels_fi
     counts = rig.run()
     assert (counts.labels, counts.judged, counts.errors, counts.reused_ids) == (90, 90, 0, 60)
     assert (counts.changed_after_turn, counts.waiting, rig.story) == (0, 0, [])
+
+
+@pytest.mark.parametrize(("waited", "errors", "changed"), [(True, 1, 0), (False, 0, 1)])
+def test_a_correction_weeks_later_is_still_a_correction(waited, errors, changed):
+    rig = Rig(label_wait=timedelta(days=30))
+    rig.live(" " * waited + "a")
+    rig.now += 20 * DAY
+    rig.label(f"r{int(waited)}", "b")
+    counts = rig.run(20 * DAY)
+    assert (counts.judged, counts.errors, counts.changed_after_turn) == (1, errors, changed)

@@ -35,6 +35,20 @@ def test_our_predictions_wait_until_inference_has_answered_every_partition(store
     assert rig.story == AN_INCIDENT
 
 
+def test_our_backlog_is_judged_whole_though_an_outside_model_has_gone_ahead():
+    rig, labels = Rig(), STEADY + CHANGE
+    rig.now += HOUR
+    rig.live("a" * 10, model_version="theirs")
+    for part in range(0, len(labels), 30):
+        for number in reversed(range(part, part + 30)):
+            ours = {"revised_at": time_at(START + number).isoformat(), "referral_offset": number}
+            rig.predict(number, received=START + number, **ours)
+            rig.label(number, labels[number])
+            rig.now += 0.1
+        counts = rig.run()
+    assert (counts.judged, counts.set_aside, rig.story) == (10 + len(labels), 0, AN_INCIDENT)
+
+
 def test_inference_has_got_to_a_time_once_the_monitor_has_read_its_answers():
     progress, referrals = InferenceProgress(), Partition("referrals", 0)
     seen = []
