@@ -129,7 +129,7 @@ def _same_as_a_file(site, found):
     hospital, state = site.hospital, site.store.state()
     counts = state.counts
     unlike = {"time zone", "daily sender", "class gained", "Redis lost", "strays"}
-    events, _ = judge_log(_log_of(hospital, site.answers[-1][0]), MonitorRules())
+    events, of_file = judge_log(_log_of(hospital, site.answers[-1][0]), MonitorRules())
     live, filed = _incident_events(site.events.values()), _incident_events(events)
     if counts.late_labels or hospital.mishaps.keys() & unlike:
         found.counts["compared loosely with a file"] += 1
@@ -139,10 +139,12 @@ def _same_as_a_file(site, found):
         return
 
     def story(own):
-        judged = state.findings.of
-        steps = (
-            e for e in own if e.position <= judged(e.model_version).judged and not e.taken_over_by
-        )
+        """As far as both have got: a live monitor outwaits the end of a feed."""
+
+        def judged(version):
+            return min(each.findings.of(version).judged for each in (state, of_file))
+
+        steps = (e for e in own if e.position <= judged(e.model_version) and not e.taken_over_by)
         return [(e.event_id, e.position, e.onset.position, e.figures) for e in steps]
 
     found.counts["compared exactly with a file"] += 1

@@ -25,6 +25,11 @@ def test_the_properties_hold(habit):
     assert simulate(seed).all_breaches == []
 
 
+@pytest.mark.parametrize("seed", [2355, 3319])
+def test_hospitals_that_once_had_an_incident_resolved_too_soon(seed):
+    assert simulate(seed).all_breaches == []
+
+
 def changes(hospital):
     return math.isfinite(hospital.changed_at) and hospital.volume == 50
 

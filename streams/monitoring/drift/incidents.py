@@ -172,7 +172,9 @@ class Incidents:
         else:
             began, test = float(evidence.received_at[0]), ResolutionTest(*lead)
             test.labelled_share = self.recent.labelled_share
-            test.counts_assumed = bool(evidence.assumed.any())
+            # If the assuming began with the change, it may only be watering a sample down.
+            before = self.recent[: -len(evidence)][-MIN_OUTCOMES_BEFORE:]
+            test.counts_assumed = bool(before.assumed.any())
             incidents.append(Incident(kind, "", onset, began, Layer(onset, finding.group), test))
         self._refit()
         self._restart()

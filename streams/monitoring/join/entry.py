@@ -78,6 +78,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     # The next referral to have this id, if it came while this one was waiting, as in a backlog.
     successor: "Entry | None" = None
     spare_decisions: list[Decision] = []  # weeks after its first label, so probably a successor's
+    namesake_is_unlabelled: bool = False
 
     @property
     def with_successors(self) -> list["Entry"]:

@@ -183,6 +183,7 @@ class Join:
             self._decide(new, decision)
             was_counted = bool(old.passed and old.label) and decision.label != old.label
             self._counts.changed_after_turn -= was_counted
+        new.namesake_is_unlabelled = old.decision is None
         self._counts.labels -= had_label and old.decision is None
         if waiting[0].queued_at is not None and len(waiting) < reused_ids.MAX_NAMESAKES:
             old.successor = new

@@ -76,6 +76,9 @@ class LabelDelays(msgspec.Struct):
             most = max(min(most, MOST_WITHIN), _wait_for(SHARE_OF_OVERRIDES, self.override_delays))
         return max(most, min(_wait_for(NEARLY_ALL, self.delays), NEARLY_ALL_WITHIN))
 
+    def often_take(self, seconds: float) -> bool:
+        return any(self.delays) and _wait_for(MOST, self.delays) > seconds
+
     def wait(self, label_wait: timedelta | None, counts: Counts) -> float:
         """The usual wait, once it can be trusted."""
         usual = self.usual_wait(label_wait)

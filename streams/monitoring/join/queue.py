@@ -132,6 +132,12 @@ class Queue:
         recorded_at = decision.recorded_at if decision else 0.0
         return recorded_at > max(self._clock, (entry.predicted_at or 0.0) + NEW_REFERRAL_AFTER)
 
+    def _may_have_a_namesakes_label(self, entry: Entry) -> bool:
+        """Its id was used again while the earlier referral's label could still come."""
+        if not (entry.namesake and entry.namesake_is_unlabelled):
+            return False
+        return self._state.delays.often_take(entry.receipt[0] - entry.namesake[0])
+
     def _awaited_until(self, entry: Entry, wait: float) -> float:
         """In record time. A wait that is set runs from the prediction."""
         state, label_wait = self._state, self._rules.label_wait
@@ -166,7 +172,7 @@ class Queue:
         counts.passed += first_turn
         counts.passed_unlabelled += first_turn and label is None
         forecasts = entry.take_turn()
-        if entry.may_be_mixed:
+        if entry.may_be_mixed or self._may_have_a_namesakes_label(entry):
             counts.set_aside += 1
             return
         dated = watermark.frontier if math.isfinite(watermark.frontier) else place
