@@ -130,21 +130,15 @@ class Judging:
         findings.unlabelled += int(missing.sum())
         counts.assumed_agreed += int(outcomes.assumed.sum())
         counts.set_aside -= int((~outcomes.assumed).sum())
-        findings.unchecked = (
-            int(used[::-1].argmax()) if used.any() else findings.unchecked + len(used)
-        )
-        events = [
-            (own.turns[row], event)
-            for row, result in findings.health.changes_in_overrides(vanished)
-            for event in findings.health.warnings.update(
-                result, self._occasion(own, used, row, batch)
-            )
-        ]
-        return (
-            events + self._detect(own.model, outcomes, own.turns[used], batch)
-            if used.any()
-            else events
-        )
+        events: list[tuple[int, DriftEvent]] = []
+        for row, result in findings.health.changes_in_overrides(vanished):
+            warned = findings.health.warnings.update(result, self._occasion(own, used, row, batch))
+            events += [(own.turns[row], event) for event in warned]
+        if not used.any():
+            findings.unchecked += len(used)
+            return events
+        findings.unchecked = int(used[::-1].argmax())
+        return events + self._detect(own.model, outcomes, own.turns[used], batch)
 
     def _occasion(
         self, own: Referrals, counted: NDArray[np.bool_], row: int, batch: Batch

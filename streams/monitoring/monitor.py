@@ -89,8 +89,8 @@ class Monitor:
         found += judging.judge(batch_of(turns, versions, now)) if turns else ()
         events = [event for handover in handovers for event in judging.restate(handover)]
         events += [event for event in found if not versions.was_withdrawn(event.model_version)]
-        for turn in noted[-1:]:
-            versions.note_latest(turn.forecast.version)
+        if noted:
+            versions.note_latest(noted[-1].forecast.version)
         latest = state.versions.latest
         occasion = Occasion(latest or NO_MODEL, state.findings.of(latest).judged, now)
         waits = rules.label_wait, state.join.wait, state.clock

@@ -129,9 +129,8 @@ class Archive:
     ) -> list[ArchivedCase]:
         end = math.inf if before is None else before
         cases = self._cases(_LABELLED_BETWEEN, onset, end, latest)
-        return [
-            case for case in cases if onset <= case.received_at < end
-        ]  # not merely amended then
+        # Not those that were merely amended then.
+        return [case for case in cases if onset <= case.received_at < end]
 
     def cases_before(self, onset: float, latest: int) -> list[ArchivedCase]:
         cases = self._cases(_LABELLED_BETWEEN, -math.inf, onset, latest)

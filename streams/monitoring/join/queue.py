@@ -40,6 +40,7 @@ class Queue:
         self._changes, self._entries = changes, entries
         self._state, self._counts = changes.state.join, changes.state.join.counts
         self._clock, self._rules = changes.state.clock, rules
+        self._is_warming_up = is_warming_up(rules.label_wait, self._counts)
         self._newest_before = cache(self._state.watermark.newest_before)
         self._page = cache(store.queue)
         self.has_more = False
@@ -94,9 +95,8 @@ class Queue:
             while entry.spare_decisions:  # no referral has claimed them, so they are corrections
                 self._entries.to_change(referral_id).add_decision(entry.spare_decisions.pop(0))
             if entry.label is None and (until := self._awaited_until(entry, wait)) >= self._clock:
-                is_certain = not is_warming_up(self._rules.label_wait, self._counts)
-                since = entry.predicted_at or 0.0
-                self._state.held_up = HeldUp(referral_id, since, until if is_certain else None)
+                known_until = None if self._is_warming_up else until
+                self._state.held_up = HeldUp(referral_id, entry.predicted_at or 0.0, known_until)
                 return
             yield from self._take_turn(referral_id, self._entries.to_change(referral_id), wait)
             if entry.successor:
@@ -145,7 +145,7 @@ class Queue:
         caught_up = max(predicted_at, state.overdue_label_at) + CATCH_UP_SECONDS
         # Labels that were given after its wait was over have come, so its own would have.
         is_overtaken = place + wait < state.delays.heard_to
-        if entry.is_loaded and is_overtaken and not is_warming_up(label_wait, self._counts):
+        if entry.is_loaded and is_overtaken and not self._is_warming_up:
             return min(caught_up, predicted_at + wait)
         if label_wait is not None:
             return predicted_at + wait

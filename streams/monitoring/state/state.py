@@ -1,6 +1,6 @@
 """The monitor's stored state, apart from its entries and detectors. Its size is bounded.
 
-Each part is changed by one class alone. Nothing here loads numpy, so `status` is quick.
+Each part says what changes it. Nothing here loads numpy, so `status` is quick.
 """
 
 import math
