@@ -85,6 +85,7 @@ services:
   monitor:
     <<: *service
     command: [run, monitor]
+    volumes: ["home:/data:ro"] # for the notes in the archive
     healthcheck:
       <<: *health
       test: [CMD, triagewatch, health, monitor]

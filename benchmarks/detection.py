@@ -1,34 +1,29 @@
-"""Delays and false incidents on the NEISS notes, with `triagewatch monitor`'s default settings."""
+"""Delays and false incidents on the NEISS notes, with the monitor's default settings."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 from statistics import geometric_mean, median
-from tempfile import TemporaryDirectory
 
 import numpy as np
-import polars as pl
 
 from benchmarks.harness import report
-from benchmarks.inputs import changes, data
-from benchmarks.inputs.changes import Notes
-from benchmarks.peers.classifiers import TfIdf
+from benchmarks.harness.logs import (
+    AFTER,
+    BEFORE,
+    RUNS,
+    Bench,
+    Change,
+    delay,
+    incidents,
+    run_parts,
+    signals_of,
+)
+from benchmarks.inputs import changes
 from classifier.calibration.calibration import Calibration
-from classifier.serving.classifier import Classifier
-from classifier.training.config import TrainingConfig
-from classifier.training.train import train
 from schemas import DriftEvent
-from streams.monitoring.offline.log_monitor import judge_log
 from streams.monitoring.rules import MonitorRules
 from streams.times import DAY
-from triagewatch.files.columns import Columns
-from triagewatch.files.prediction_log import read_log
-from triagewatch.files.probability_columns import ForecastColumns, forecasts_in
-from triagewatch.files.tables import read_table
 
-TRAINING, CALIBRATION = 4000, 1000
-BEFORE, AFTER, RUNS = 2000, 3000, 48
-FIRST_SEED = 1000  # the monitor was tuned on lower ones
 PEERS = {"cddm": 10, "hddm_a": 3, "rddm": 2}  # and how many times quicker ours must be
 CHANGES = {
     "new policy": changes.random_tree,
@@ -37,82 +32,16 @@ CHANGES = {
     '"HEAD" to priority 1': changes.head_injuries,
     "age 75 and over to priority 1": changes.elderly,
 }
-Change = Callable[[Notes, np.random.Generator], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Bench:
-    """A model's probabilities for notes that it has not seen."""
-
-    name: str
-    notes: Notes
-    probabilities: np.ndarray
-    scratch: Path
-    rules: MonitorRules = MonitorRules()  # noqa: RUF009 (it is frozen)
-
-    def monitor(
-        self,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        by: Sequence[str] = (),
-        signals: bool = False,
-        **columns: np.ndarray,
-    ) -> list[DriftEvent]:
-        """What the command does with a file, without starting a process for each run."""
-        named = {f"p_{level + 1}": self.probabilities[rows, level] for level in range(5)}
-        frame = pl.DataFrame(
-            {
-                "label": labels + 1,
-                "age": self.notes.ages[rows],
-                "site": self.notes.sites[rows],
-                **named,
-                **columns,
-            }
-        )
-        frame.with_columns(pl.col("label").replace(0, None)).write_csv(self.scratch / "log.csv")
-        table = read_table(self.scratch / "log.csv")
-        log, _ = read_log(table, Columns(), forecasts_in(table, "label", ForecastColumns()), (), by)
-        return judge_log(log, self.rules, signals)[0]
-
-    def runs(
-        self, size: int, count: int = RUNS
-    ) -> Iterator[tuple[np.ndarray, np.random.Generator]]:
-        for seed in range(FIRST_SEED, FIRST_SEED + count):
-            chance = np.random.default_rng(seed)
-            yield chance.choice(len(self.probabilities), size, replace=False), chance
-
-    def changed(
-        self,
-        rows: np.ndarray,
-        change: Change,
-        chance: np.random.Generator,
-        until: int | None = None,
-    ) -> np.ndarray:
-        labels = self.notes.labels[rows]
-        labels[BEFORE:until] = change(self.notes, chance)[rows[BEFORE:until]]
-        return labels
-
-
-def incidents(events: Sequence[DriftEvent], level: str = "drift") -> list[DriftEvent]:
-    opened = (event for event in events if event.scope == "incident" and event.level == level)
-    return [event for event in opened if event.kind in ("real", "miscalibrated")]
-
-
-def signals_of(events: Sequence[DriftEvent], detector: str) -> list[DriftEvent]:
-    own = (event for event in events if (event.scope, event.detector) == ("signal", detector))
-    return [event for event in own if event.level == "drift"]
-
-
-def delay(events: Sequence[DriftEvent], limit: int = AFTER) -> int:
-    return min((e.position - BEFORE for e in events if e.position > BEFORE), default=limit)
 
 
 def median_delays(
-    bench: Bench, change: Change, peers: bool, by: Sequence[str] = ()
+    bench: Bench, change: Change, peers: bool, with_text: bool = True
 ) -> dict[str, float]:
     found: dict[str, list[int]] = {}
     for rows, chance in bench.runs(BEFORE + AFTER):
-        events = bench.monitor(rows, bench.changed(rows, change, chance), by, signals=peers)
+        events = bench.monitor(
+            rows, bench.changed(rows, change, chance), with_text=with_text, signals=peers
+        )
         found.setdefault("ours", []).append(delay(incidents(events)))
         for peer in PEERS if peers else ():
             found.setdefault(peer, []).append(delay(signals_of(events, peer)))
@@ -132,11 +61,10 @@ def delays(bench: Bench) -> None:
         report.target(f"{wanted}x quicker than {peer}", f"{ratio:.1f}x", ratio >= wanted)
     slower = [name for name, m in medians.items() if m["ours"] > min(m.values())]
     report.target("on no change slower than the best peer", str(slower), not slower)
-    grouped = median_delays(bench, changes.elderly, peers=False, by=["age"])["ours"]
-    plain = medians["age 75 and over to priority 1"]["ours"]
-    report.target(
-        "--by age halves that delay", f"{grouped:.0f} against {plain:.0f}", grouped <= plain / 2
-    )
+    plain = [
+        median_delays(bench, each, False, with_text=False)["ours"] for each in CHANGES.values()
+    ]
+    print("  without the notes:", plain)
 
 
 def case_mix(bench: Bench) -> None:
@@ -163,12 +91,13 @@ def case_mix(bench: Bench) -> None:
     )
 
 
-def false_incidents(bench: Bench, count: int = RUNS, by: Sequence[str] = ()) -> float:
-    """In 100,000 labels, over steady streams of 20,000."""
-    runs = bench.runs(20_000, count)
-    return 5 * np.mean(
-        [len(incidents(bench.monitor(r, bench.notes.labels[r], by))) for r, _ in runs]
-    )
+def steady_runs(bench: Bench, count: int = RUNS) -> list[list[DriftEvent]]:
+    return [bench.monitor(rows, bench.notes.labels[rows]) for rows, _ in bench.runs(20_000, count)]
+
+
+def false_incidents(runs: Sequence[Sequence[DriftEvent]]) -> float:
+    """In 100,000 labels."""
+    return 5 * np.mean([len(incidents(events)) for events in runs])
 
 
 def with_late_labels(bench: Bench, manner: str) -> float:
@@ -202,20 +131,24 @@ def calibrated_on_200(bench: Bench) -> float:
     return 5 * np.mean(rates)
 
 
-def steady(bench: Bench) -> None:
-    everything = np.arange(len(bench.probabilities))
-    events = bench.monitor(everything, bench.notes.labels, signals=True)
+def year(bench: Bench) -> None:
+    events = bench.monitor(np.arange(len(bench.probabilities)), bench.notes.labels, signals=True)
     peers = {peer: len(signals_of(events, peer)) for peer in PEERS}
-    print(
-        f"{bench.name}, the year in date order: {len(incidents(events))} incidents; signals {peers}"
-    )
-    print(
-        "  warnings:", [e.detector for e in events if (e.scope, e.level) == ("incident", "warning")]
-    )
+    print(f"{bench.name}, the year in date order; signals {peers}")
+    for event in (each for each in events if each.scope == "incident"):
+        print(f"  {event.position:,} {event.level} ({event.kind}): {event.summary}")
+
+
+def steady(bench: Bench) -> None:
+    runs = steady_runs(bench, 2 * RUNS)
+    every = [event for events in runs for event in events]
+    opened = {event.incident_id: event.position for event in incidents(every)}
+    lasted = sorted(e.position - opened[e.incident_id] for e in incidents(every, "resolved"))
+    harm = sum((event.level, event.kind) == ("warning", "degraded") for event in every)
+    print(f"{bench.name}: of {len(opened)} false incidents, some resolved after {lasted}")
+    print(f"  false `degraded` warnings in 100,000: {5 * harm / len(runs):.2f}")
     for name, rate in {
-        "a steady stream": false_incidents(bench),
-        "with --by age": false_incidents(bench, by=["age"]),
-        "with --by site": false_incidents(bench, by=["site"]),
+        "a steady stream": false_incidents(runs),
         "overrides two days late": with_late_labels(bench, "two days"),
         "overrides in weekly batches": with_late_labels(bench, "weekly"),
         "a fifth of labels never come": with_late_labels(bench, "missing"),
@@ -244,7 +177,12 @@ def lifecycles(bench: Bench) -> None:
                 f"{np.mean(reverted):.0%}",
             )
         )
-    header = "change", "lasting: one drift", "further warnings", "reverted: one drift, one resolved"
+    header = (
+        "change",
+        "lasting: one drift",
+        "times it was redrawn",
+        "reverted: one drift, one resolved",
+    )
     report.table(f"{bench.name}: runs of 20,000 with the right events", header, table)
 
     for power in (1.5, 2, 3):
@@ -290,33 +228,14 @@ def copied_labels(bench: Bench) -> None:
 
 def settings(bench: Bench) -> None:
     table = []
-    for floor in (300, 1000, 3000, 30_000):
+    for floor in (300, 1000, 30_000):
         own = replace(bench, rules=MonitorRules(labels_between_false_alarms=floor))
         medians = [median_delays(own, change, peers=False)["ours"] for change in CHANGES.values()]
-        table.append((floor, f"{false_incidents(own):.2f}", *(f"{n:.0f}" for n in medians)))
+        table.append(
+            (floor, f"{false_incidents(steady_runs(own)):.2f}", *(f"{n:.0f}" for n in medians))
+        )
     report.table(f"{bench.name}: the setting", ("floor", "false in 100,000", *CHANGES), table)
 
 
-def probabilities_of(folder: Path, scratch: Path) -> tuple[Notes, dict[str, np.ndarray]]:
-    cases = data.neiss(folder)
-    past, rest = cases[: TRAINING + CALIBRATION], cases[TRAINING + CALIBRATION :]
-    words, held_out = TfIdf(past[:TRAINING]), past[TRAINING:]
-    calibration = Calibration.fit(words.scores(held_out), Notes(held_out).labels)
-    train(past, scratch / "model", TrainingConfig(data.MINILM))
-    ours = Classifier.load(scratch / "model").predict([case.note for case in rest]).probabilities
-    answered = ~np.isnan(ours[:, 0])
-    both = {"TF-IDF": calibration.apply(words.scores(rest))[answered], "our model": ours[answered]}
-    return Notes([case for case, has in zip(rest, answered, strict=True) if has]), both
-
-
-PARTS = {
-    part.__name__: part for part in (delays, case_mix, steady, lifecycles, copied_labels, settings)
-}
-
 if __name__ == "__main__":
-    folder, parts = data.arguments(__doc__, list(PARTS))
-    with TemporaryDirectory() as scratch:
-        notes, models = probabilities_of(folder, Path(scratch))
-        for part in parts:
-            for name, probabilities in models.items():
-                PARTS[part](Bench(name, notes, probabilities, Path(scratch)))
+    run_parts(__doc__, delays, case_mix, steady, year, lifecycles, copied_labels, settings)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import count, product
 from pathlib import Path
 from statistics import geometric_mean
@@ -15,6 +16,7 @@ import polars as pl
 
 from benchmarks.harness import report
 from benchmarks.harness.commands import triagewatch, write_cases
+from benchmarks.harness.logs import Change
 from benchmarks.inputs import changes, data
 from benchmarks.inputs.changes import Notes
 from classifier.cases import Case
@@ -57,6 +59,10 @@ class Lab:
         triagewatch("replay", file, "--model", self.first, "--out", out, threads="1")
         return pl.read_csv(out, schema_overrides={"model_version": pl.String})
 
+    def errors_in_a_replay(self, cases: Sequence[Case]) -> np.ndarray:
+        replayed = self.replay(cases)
+        return (replayed["predicted"] != replayed["label"]).fill_null(True).to_numpy()
+
     def sample(
         self, size: int, chance: np.random.Generator, weights: np.ndarray | None = None
     ) -> np.ndarray:
@@ -69,7 +75,7 @@ def answers(model: Path, cases: Sequence[Case]) -> tuple[np.ndarray, np.ndarray]
     classifier = Classifier.load(model, threads=1)
     rows = classifier.predict([case.note for case in cases]).probabilities
     predicted = np.array(classifier.manifest.scale.classes)[rows.argmax(axis=1)]
-    return rows, predicted != np.array([case.label for case in cases])
+    return rows, np.isnan(rows[:, 0]) | (predicted != np.array([case.label for case in cases]))
 
 
 def papers_loop(lab: Lab, stream: Sequence[Case]) -> np.ndarray:
@@ -96,15 +102,21 @@ def periodic(lab: Lab, stream: Sequence[Case]) -> np.ndarray:
     return np.array(wrong)
 
 
+def changed_stream(
+    lab: Lab, change: Change, chance: np.random.Generator
+) -> tuple[np.ndarray, list[Case], np.ndarray]:
+    """Its rows and cases, and the errors after the change of a model that knew it all along."""
+    rows, new = lab.sample(BEFORE + AFTER, chance), change(lab.notes, chance)
+    stream = lab.cases(rows, np.concatenate([lab.notes.labels[rows[:BEFORE]], new[rows[BEFORE:]]]))
+    ideal = lab.train(lab.cases(np.arange(PAST), new[:PAST]))
+    return rows, stream, answers(ideal, stream[BEFORE:])[1]
+
+
 def one_run(lab: Lab, name: str, seed: int) -> dict[str, np.ndarray]:
     """For each way, the running count of errors since the change, beyond the ideal model's."""
-    chance = np.random.default_rng(seed)
-    rows, new = lab.sample(BEFORE + AFTER, chance), CHANGES[name](lab.notes, chance)
-    stream = lab.cases(rows, np.concatenate([lab.notes.labels[rows[:BEFORE]], new[rows[BEFORE:]]]))
-    ideal = answers(lab.train(lab.cases(np.arange(PAST), new[:PAST])), stream[BEFORE:])[1]
-    replayed = lab.replay(stream)
+    _, stream, ideal = changed_stream(lab, CHANGES[name], np.random.default_rng(seed))
     ways = {
-        "ours": (replayed["predicted"] != replayed["label"]).to_numpy(),
+        "ours": lab.errors_in_a_replay(stream),
         "the paper's loop": papers_loop(lab, stream),
         "never": answers(lab.first, stream)[1],
         f"every {PERIOD:,}": periodic(lab, stream),
@@ -112,6 +124,26 @@ def one_run(lab: Lab, name: str, seed: int) -> dict[str, np.ndarray]:
     curves = {way: np.cumsum(wrong[BEFORE:].astype(int) - ideal) for way, wrong in ways.items()}
     print(name, seed, {way: int(curve[-1]) for way, curve in curves.items()}, flush=True)
     return curves
+
+
+def pathway_run(lab: Lab, number: int) -> dict[str, tuple[int, int]]:
+    """For each way, the excess errors in all, and on the notes that the pathway touches."""
+    pathway, chance = changes.PATHWAYS[number], np.random.default_rng(number)
+    rows, stream, ideal = changed_stream(lab, pathway, chance)
+    touched = lab.notes.matching(pathway.pattern)[rows[BEFORE:]]
+    ways = {"ours": lab.errors_in_a_replay(stream), f"every {PERIOD:,}": periodic(lab, stream)}
+    excess = {way: wrong[BEFORE:].astype(int) - ideal for way, wrong in ways.items()}
+    totals = {way: (int(each.sum()), int(each[touched].sum())) for way, each in excess.items()}
+    print(pathway, totals, flush=True)
+    return totals
+
+
+def pathways(lab: Lab) -> None:
+    runs = list(on_every_core(partial(pathway_run, lab), range(len(changes.PATHWAYS))))
+    totals = np.sum([list(run.values()) for run in runs], axis=0)
+    for name, (ours, regular) in zip(("in all", "on the pathways"), totals.T, strict=True):
+        target = f"half the excess errors of retraining regularly, {name}"
+        report.target(target, f"{ours} against {regular}", ours <= regular / 2)
 
 
 def on_every_core(work: Callable, *arguments: Sequence) -> Iterator:
@@ -204,7 +236,9 @@ def earlier_cases(lab: Lab) -> None:
     report.table("Accuracy (and on the cases whose label did not change)", header, list(rows))
 
 
-PARTS = {part.__name__: part for part in (earlier_cases, excess_errors, needless_promotions)}
+PARTS = {
+    part.__name__: part for part in (earlier_cases, excess_errors, pathways, needless_promotions)
+}
 
 if __name__ == "__main__":
     folder, parts = data.arguments(__doc__, list(PARTS))

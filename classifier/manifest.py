@@ -5,16 +5,20 @@ import json
 from typing import Any, Literal
 
 import numpy as np
+from more_itertools import unique_everseen
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from classifier.calibration.calibration import Calibration
 from classifier.calibration.correction import Correction
+from classifier.calibration.pathway import Pathway
 from classifier.evaluation.metrics import Metrics
 from classifier.evaluation.operating_point import OperatingPoint
-from classifier.features import Feature
+from classifier.evaluation.under_triage import levels_under
+from classifier.features import Feature, field_key
 from classifier.training.config import Method
 from schemas import Scale
+from schemas.referrals import Approval
 
 FORMAT_VERSION = 2
 VERSION_LENGTH = 12  # hexadecimal digits, as in a short git hash
@@ -75,6 +79,7 @@ class Manifest(_Section):
     feature_encodings: tuple[Feature, ...]
     calibration: Calibration
     correction: Correction | None = None  # applied after it, in a recalibrated model
+    pathways: tuple[Pathway, ...] = ()  # applied last
     calibration_cases: int
     operating_point: OperatingPoint | None
     familiarity: FamiliarityRules | None = None  # not in format 1
@@ -91,7 +96,24 @@ class Manifest(_Section):
     @property
     def features(self) -> tuple[str, ...]:
         """The names of the attributes that the model reads."""
-        return tuple(feature.name for feature in self.feature_encodings)
+        names = [feature.name for feature in self.feature_encodings]
+        names += [name for pathway in self.pathways for name in pathway.attributes]
+        return tuple(unique_everseen(names, key=field_key))
+
+    @property
+    def approval(self) -> Approval | None:
+        """What the monitor holds it to from its first day, if its classes have an order."""
+        if self.scale.ranks is None:
+            return None
+        confusion = np.array((self.metrics.suggested or self.metrics).confusion_matrix)
+        classes, top = np.arange(len(confusion)), self.scale.ranks.index(0)
+        under = confusion * (levels_under(self.scale, classes, classes[:, None]) > 0)
+        return Approval(
+            cases=confusion.sum(),
+            under_triaged=under.sum(),
+            most_urgent=confusion[top].sum(),
+            most_urgent_missed=under[top].sum(),
+        )
 
     def suggestions(self, rows: NDArray[np.float64]) -> NDArray[np.intp] | None:
         """The operating point's class for each row of probabilities, if the model has one."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -65,21 +65,27 @@ class Detector(ABC):
         state = snapshots.unpack(self.name, self._settings, snapshot)
         if len(state) != sum(array.nbytes for array in self._state):
             raise ValueError(f"the snapshot has the wrong size for this {self.name}")
-        offset = 0
-        for array in self._state:
-            array[...] = np.frombuffer(state, array.dtype, array.size, offset).reshape(array.shape)
-            offset += array.nbytes
+        snapshots.fill(self._state, state)
 
     @abstractmethod
     def _advance(self, rows: Rows, labels: Labels, readings: Readings) -> None:
         """Take checked outcomes, and write every one's status and span."""
 
 
-def snapshot_all(detectors: Iterable[Detector]) -> dict[str, bytes]:
+class Stateful(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def snapshot(self) -> bytes: ...
+
+    def restore(self, snapshot: bytes) -> None: ...
+
+
+def snapshot_all(detectors: Iterable[Stateful]) -> dict[str, bytes]:
     return {detector.name: detector.snapshot() for detector in detectors}
 
 
-def restore_all(detectors: Iterable[Detector], snapshots: Mapping[str, bytes]) -> None:
+def restore_all(detectors: Iterable[Stateful], snapshots: Mapping[str, bytes]) -> None:
     """One that is new, or whose settings have changed, starts afresh."""
     for detector in detectors:
         with suppress(KeyError, ValueError):

@@ -2,6 +2,11 @@
 
 import struct
 import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 # Raise this whenever the envelope or any detector's state changes its layout, and the monitor's
 # STATE_FORMAT with it: `restore_all` starts afresh on a snapshot that it cannot read.
@@ -38,6 +43,14 @@ def unpack(name: str, settings: tuple[float, ...], snapshot: bytes) -> bytes:
     if not body.startswith(expected, _HEADER.size):
         raise ValueError(f"the snapshot is of a {name} with other settings")
     return body[_HEADER.size + len(expected) :]
+
+
+def fill(arrays: Iterable[NDArray[Any]], state: bytes) -> None:
+    """Copy a state back into the arrays whose bytes it is."""
+    offset = 0
+    for array in arrays:
+        array[...] = np.frombuffer(state, array.dtype, array.size, offset).reshape(array.shape)
+        offset += array.nbytes
 
 
 def _packed(settings: tuple[float, ...]) -> bytes:

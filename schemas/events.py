@@ -3,15 +3,18 @@
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from schemas.base import Identifier, Message, Time
 from schemas.limits import MAX_CLASSES
 
 NO_MODEL = "none"  # the version in an event that comes before any model
+# Stands in a summary for words of the notes, which only commands and pages may show.
+WITHHELD = "certain words"
 
 Position = Annotated[int, Field(ge=0, lt=2**63)]  # among a model's outcomes; 0 is before the first
 DriftLevel = Literal["warning", "drift", "resolved"]
-DriftKind = Literal["real", "miscalibrated", "virtual", "labels"]
+DriftKind = Literal["real", "miscalibrated", "degraded", "virtual", "labels"]
 ModelAction = Literal[
     "added",
     "trained",
@@ -54,6 +57,13 @@ class Figures(BaseModel, frozen=True):
     under_triage: UnderTriage | None
 
 
+class WithheldTerms(BaseModel, frozen=True):
+    """What one `WITHHELD` stands for: keyed hashes, and where the notes that have them end."""
+
+    keys: tuple[int, ...]
+    until: float
+
+
 class DriftEvent(Message):
     """A step in an incident, or one detector's own signal."""
 
@@ -74,10 +84,21 @@ class DriftEvent(Message):
     summary: str
     taken_over_by: Identifier | None = None  # where that, and no recovery, has resolved it
     test: bool = False
+    terms: list[str] = Field(default=[], repr=False)
+    withheld: SkipJsonSchema[tuple[WithheldTerms, ...]] = Field(
+        default=(), exclude_if=lambda value: not value
+    )
 
     @property
     def key(self) -> str:
         return self.model_version
+
+    def encode(self) -> bytes:
+        """For a topic, where even a hash would say something of the referral that it names."""
+        return self.model_dump_json(exclude={"terms", "withheld"}).encode()
+
+    def to_store(self) -> bytes:
+        return self.model_dump_json(exclude={"terms"}).encode()
 
 
 class Scores(BaseModel):
@@ -98,6 +119,8 @@ class GateEvidence(BaseModel):
     candidate: Scores
     live: Scores | None
     refusal: str | None = None
+    # The same on those of the cases that its pathways cover.
+    affected: "GateEvidence | None" = Field(default=None, exclude_if=lambda value: not value)
 
 
 class Origin(BaseModel, frozen=True):

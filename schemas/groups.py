@@ -1,11 +1,17 @@
 """Turns an attribute's value into the name of a subgroup."""
 
 import bisect
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import pairwise
 
-from schemas.limits import MAX_LABEL_LENGTH
+from xxhash import xxh32_hexdigest
+
 from schemas.scale import fold
+
+USUAL_SUBGROUPS = ("age", "sex", "site")
+# A hospital's full name with its department has 120 characters. A longer value may be a note.
+MAX_GROUP_LENGTH = 160
 
 # Infants, children, young adults, the middle-aged, and the two usual thresholds of old age.
 AGE_BANDS = (0, 5, 18, 40, 65, 75)
@@ -13,13 +19,24 @@ _BAND_NAMES = (None, *(f"{a}-{b - 1}" for a, b in pairwise(AGE_BANDS)), f"{AGE_B
 
 
 def group_of(attribute: str, value: object) -> str | None:
-    """Age comes in bands. Any other value is its own group, unless it is long enough to be a note.
+    """Age comes in bands. Any other value is its own group, under a digest if it is very long.
 
     >>> group_of("Age", "81"), group_of("age", 4.5), group_of("site", " North ")
     ('75+', '0-4', 'north')
+    >>> group_of("site", "north " * 30)[:10]
+    'long name '
     """
     text = "" if value is None else fold(str(value))
     if fold(attribute) == "age":
         with suppress(ValueError, OverflowError):  # it may be in bands already
             return _BAND_NAMES[bisect.bisect(AGE_BANDS, int(float(text.replace(",", "."))))]
-    return text if 0 < len(text) <= MAX_LABEL_LENGTH else None
+    if len(text) > MAX_GROUP_LENGTH:
+        return f"long name {xxh32_hexdigest(text.encode(errors='replace'))}"
+    return text or None
+
+
+def groups_in(attributes: Mapping[str, object] | None, names: Iterable[str]) -> dict[str, str]:
+    """The group under each of these attributes that has a value."""
+    values = {fold(name): value for name, value in (attributes or {}).items()}
+    groups = {name: group_of(name, values.get(fold(name))) for name in names} if values else {}
+    return {name: group for name, group in groups.items() if group}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from schemas.base import Attribute, Attributes, ClassName, Identifier, Message, Time
 from schemas.limits import (
@@ -20,6 +20,8 @@ from schemas.limits import (
 from schemas.updates import WHOLE, Doubt, Part, Update
 
 Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Limit = Annotated[float, Field(gt=0, lt=1)]
 
 
 def _seldom(default: object = None) -> Any:
@@ -107,6 +109,21 @@ class Referral(_AboutReferral):
         return self
 
 
+class Approval(BaseModel, frozen=True):
+    """How a model did on the cases that it was measured on, by the level that it shows."""
+
+    cases: Count
+    under_triaged: Count
+    most_urgent: Count
+    most_urgent_missed: Count
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if self.under_triaged > self.cases or self.most_urgent_missed > self.most_urgent:
+            raise ValueError("it counts more errors than cases")
+        return self
+
+
 class Prediction(_AboutReferral):
     """A model's answer to one revision of a referral."""
 
@@ -123,7 +140,9 @@ class Prediction(_AboutReferral):
     urgency: tuple[ClassName, ...] | None = Field(
         default=None, max_length=MAX_CLASSES, fail_fast=True
     )
-    calibration_cases: int | None = Field(default=None, ge=0, lt=2**31)
+    calibration_cases: Count | None = None
+    max_under_triage: Limit | None = _seldom()
+    when_approved: Approval | None = _seldom()
     groups: dict[ClassName, Attribute | None] | None = Field(
         default=None, max_length=MAX_SUBGROUP_ATTRIBUTES
     )

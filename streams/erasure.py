@@ -6,12 +6,13 @@ from datetime import timedelta
 from pathlib import Path
 
 from schemas import Erasure
+from streams.archive.archive import Archive
+from streams.archive.archived_notes import has_archive
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing
 from streams.monitoring.monitor import erase_from_store
 from streams.monitoring.state.store import Store
-from streams.retraining.archive import Archive, has_archive
 
 
 def erase_referrals(

@@ -8,11 +8,13 @@ from pathlib import Path
 from classifier.cases import Progress
 from classifier.model_folder import verify
 from schemas import DriftEvent, Label, ModelEvent, Prediction, Referral
+from streams.archive.archived_notes import ArchivedNotes
 from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
 from streams.kafka.topics import Outgoing, Partition, Record, Topics, ranges_of
 from streams.monitoring.join.queue import CATCH_UP_SECONDS
 from streams.monitoring.monitor import Monitor, PartitionEnds
+from streams.monitoring.notes.showing import with_terms
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.counts import Counts
 from streams.monitoring.state.store import MemoryStore
@@ -52,15 +54,16 @@ class Replay:
         self.first_model, self._first_folder = verify(model), model
         self.registry = Registry(home, clock=lambda: self._now)
         self._announcer = Announcer(self.registry, TOPICS.models, self._publish)
-        self._retraining = retraining
-        self._retrainer = Retrainer(self.registry, TOPICS, retraining) if retrain else None
+        self._retraining = retraining = retraining.model_copy(update={"subgroups": subgroups})
+        self._retrainer = Retrainer(self.registry, TOPICS, retraining)
+        self._retrains, self.notes = retrain, ArchivedNotes(home)
         # No clinician saw these predictions, so none need be blind.
         self._predictor = Predictor(
             self.registry, InferenceRules(0.0, subgroups, retraining.threads)
         )
         self.subgroups = subgroups
         self.store = MemoryStore()
-        self._monitor = Monitor(self.store, monitoring, TOPICS, self._publish)
+        self._monitor = Monitor(self.store, monitoring, TOPICS, self._publish, self.notes)
         self._ends: Counter[Partition] = Counter()
         self._unread: list[Record] = []
         self._now = 0.0
@@ -87,10 +90,12 @@ class Replay:
         self._now += 2 * CATCH_UP_SECONDS
         yield from self._monitor_and_retrain(progress)
         yield from self._monitor_and_retrain(None)  # lets the monitor hear of a last promotion
-        if self._retrainer:
+        if self._retrains:
             score_candidates(self.registry, self._retraining.threads)
-            self._retrainer.close()
-            self._retrainer = None  # any further run only predicts and monitors
+        self._retrains = False  # any further run only predicts and monitors
+
+    def close(self) -> None:
+        self._retrainer.close()
 
     def _deliver(self, batch: Sequence[Delivery]) -> Iterator[Prediction]:
         referrals = []
@@ -109,23 +114,28 @@ class Replay:
 
     def _monitor_and_retrain(self, progress: Progress | None) -> Iterator[DriftEvent | ModelEvent]:
         self._announcer.announce()
+        records, self._unread = self._unread, []
+        yield from (ModelEvent.decode(r.value) for r in records if r.topic == TOPICS.models)
+        self._archive(records)
         watched = TOPICS.read_by("monitor")
         ends = {p: end for p, end in self._ends.items() if p.topic in watched}
-        ranges = ranges_of([record for record in self._unread if record.topic in watched])
-        while self._monitor.step(ranges, PartitionEnds(self._now, ends), self._now):
-            pass
+        ranges, has_more = (
+            ranges_of([record for record in records if record.topic in watched]),
+            True,
+        )
+        while has_more:
+            has_more = self._monitor.step(ranges, PartitionEnds(self._now, ends), self._now)
+            yield from (with_terms(event, self.notes) for event in self._monitor.raised)
         records, self._unread = self._unread, []
-        for record in records:
-            if record.topic == TOPICS.models:
-                yield ModelEvent.decode(record.value)
-            elif record.topic in (TOPICS.drift, TOPICS.drift_signals):
-                yield DriftEvent.decode(record.value)
-        if self._retrainer:
-            archived = TOPICS.read_by("retrain")
-            self._retrainer.consume([r for r in records if r.topic in archived], self._now)
-            self._retrainer.forget_old_cases(self._now)
+        if self._retrains:
+            self._archive(records)
             if self._retrainer.is_due(self._now):
                 self._retrainer.note_attempt(attempt(self.registry, self._retraining, progress))
+
+    def _archive(self, records: Sequence[Record]) -> None:
+        if own := [record for record in records if record.topic in TOPICS.read_by("retrain")]:
+            self._retrainer.consume(own, self._now)
+            self._retrainer.forget_old_cases(self._now)
 
     def _publish(self, messages: Sequence[Outgoing]) -> None:
         for message in messages:

@@ -10,11 +10,13 @@ import msgspec
 from pydantic import BaseModel
 
 from schemas import DriftEvent, time_at
+from streams.archive.archived_notes import ArchivedNotes
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
 from streams.kafka.lag import lag_of
 from streams.kafka.topics import ROLES
 from streams.monitoring.answer import AnswerName, Services, answer_for
+from streams.monitoring.notes.showing import show_terms_in_state
 from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.state import State
 from streams.registry.audit_log import AuditLog, read_audit_log
@@ -50,6 +52,7 @@ class SiteStatus(BaseModel):
 
 def site_status(broker: Broker, redis: RedisConnection, home: Path) -> SiteStatus:
     state, audit_log = redis.state(), read_audit_log(home)
+    show_terms_in_state(state, ArchivedNotes(home))
     services, held_up = read_services(broker, state), state.join.held_up
     answer, job = answer_for(state, time.time(), audit_log, services), JobFile(home).read().job
     latest = state.findings.of(audit_log.live or state.versions.latest)

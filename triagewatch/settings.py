@@ -27,6 +27,7 @@ from pydantic_settings import (
 from schemas.base import ClassName
 from schemas.ehr.mapping import EhrMapping, Hl7Place, ProcessingId
 from schemas.errors import InputError, explain
+from schemas.groups import USUAL_SUBGROUPS
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
 from streams.inference.rules import InferenceRules
 from streams.kafka.security import KafkaSecurity, Mechanism
@@ -94,7 +95,8 @@ class Settings(BaseSettings, EhrMapping):
     labels_between_false_alarms: int = Field(
         default=MonitorRules.labels_between_false_alarms, ge=100
     )
-    subgroups: Names = Field(default=(), max_length=MAX_SUBGROUP_ATTRIBUTES)
+    subgroups: Names = Field(default=USUAL_SUBGROUPS, max_length=MAX_SUBGROUP_ATTRIBUTES)
+    max_under_triage: float | None = Field(default=None, gt=0, lt=1)
     blind_share: float = Field(default=InferenceRules.blind_share, ge=0, le=1)
     join_retention: Duration = MonitorRules.retention
     archive_retention: Duration = RetrainingRules().retention
@@ -223,6 +225,8 @@ class Settings(BaseSettings, EhrMapping):
             label_wait=self.label_wait,
             retention=self.join_retention,
             urgency=self.urgency,
+            max_under_triage=self.max_under_triage,
+            subgroups=self.subgroups,
         )
 
     @property
@@ -239,6 +243,7 @@ class Settings(BaseSettings, EhrMapping):
             encoder=self.encoder,
             threads=self.threads,
             mapping=self.mapping,
+            subgroups=self.subgroups,
         )
 
 

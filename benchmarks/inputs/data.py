@@ -26,7 +26,9 @@ def arguments(description: str | None, parts: list[str]) -> tuple[Path, list[str
 
 def neiss(folder: Path, label: str = "priority") -> list[Case]:
     """In date order."""
-    return cases_in(read_table(folder / "neiss-2014.csv"), Columns(label=label), ["age", "site"])
+    return cases_in(
+        read_table(folder / "neiss-2014.csv"), Columns(label=label), ["age", "sex", "site"]
+    )
 
 
 def ktas(folder: Path) -> list[Case]:

@@ -2,11 +2,19 @@
 
 import shutil
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from classifier.calibration.correction import TRUST_AFTER_A_CHANGE, Correction
+from classifier.calibration.pathway import (
+    Pathway,
+    follow_pathways,
+    pathway_numbers,
+    refit_pathways,
+    with_new,
+)
 from classifier.cases import Case
 from classifier.evaluation.metrics import measure
 from classifier.evaluation.operating_point import OperatingPoint
@@ -17,31 +25,45 @@ from schemas import InputError
 
 
 def recalibrate(
-    cases: Sequence[Case], parent: Path, out: Path, threads: int | None = None
+    cases: Sequence[Case],
+    parent: Path,
+    out: Path,
+    threads: int | None = None,
+    new_pathways: Sequence[Pathway] = (),
 ) -> Manifest:
-    """Cases whose label the parent lacks are left out: a new class takes fine-tuning.
+    """With `new_pathways`, only they are fitted, and every other answer stays as it is.
 
-    So do new words: the network reads what it read before, and refuses the same notes.
+    Cases whose label the parent lacks are left out: a new class takes fine-tuning. So do new
+    words: the network reads what it read before, and refuses the same notes.
     """
     model = Classifier.load(parent, threads)
     before = model.manifest
     scale, rule = before.scale, before.operating_point
-    model.manifest = before.model_copy(update={"correction": None})  # it is replaced, not stacked
+    # They are replaced, not stacked.
+    model.manifest = before.model_copy(update={"correction": None, "pathways": ()})
     cases = [case for case in cases if scale.index_of(case.label) is not None]
     rows = model.predict([case.note for case in cases]).probabilities
     answered = ~np.isnan(rows[:, 0])
     rows, labels = rows[answered], np.array([scale.index_of(c.label) for c in cases], int)[answered]
-    if not len(rows):
+    notes = [case.note for case in compress(cases, answered)]
+    pathways = with_new(new_pathways, before.pathways)
+    rest = pathway_numbers(pathways, notes) < 0
+    if not (answered if new_pathways else rest).any():
         raise InputError("no case has both one of the model's labels and a text that it can read")
-    correction = Correction.fit(rows, labels, TRUST_AFTER_A_CHANGE)
-    rows = correction.apply(rows)
-    changes = {
-        "format_version": FORMAT_VERSION,
-        "parent": before.version,
+    changes: dict[str, object] = {"format_version": FORMAT_VERSION, "parent": before.version}
+    correction = before.correction
+    if not new_pathways:
+        correction = Correction.fit(rows[rest], labels[rest], TRUST_AFTER_A_CHANGE)
+    rows = correction.apply(rows) if correction else rows
+    pathways = refit_pathways(pathways, notes, rows, labels, scale)
+    rows = follow_pathways(pathways, notes, rows)
+    if not new_pathways:
+        rule = rule and OperatingPoint.fit(rows, labels, scale, rule.max_under_triage)
+        changes |= {"calibration_cases": len(rows), "operating_point": rule}
+    changes |= {
         "correction": correction,
-        "calibration_cases": len(rows),
-        "operating_point": rule and OperatingPoint.fit(rows, labels, scale, rule.max_under_triage),
-        "metrics": measure(rows, labels, scale),
+        "pathways": pathways,
+        "metrics": measure(rows, labels, scale, rule.suggest(rows, scale) if rule else None),
         "measured_on": "calibration",
     }
     with drafting(out) as draft:

@@ -12,7 +12,9 @@ def levels_under(scale: Scale, predicted: ArrayLike, labels: ArrayLike) -> NDArr
     return np.asarray(ranks[np.asarray(predicted)] - ranks[np.asarray(labels)])
 
 
-def chances_of_under_triage(scale: Scale, rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    """What each row of probabilities forecasts for its likeliest class."""
-    levels = levels_under(scale, rows.argmax(axis=1)[:, None], range(len(scale.classes)))
+def chances_of_under_triage(
+    scale: Scale, rows: NDArray[np.float64], shown: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """What each row of probabilities forecasts for the class that was shown."""
+    levels = levels_under(scale, shown[:, None], range(len(scale.classes)))
     return np.asarray((rows * (levels > 0)).sum(axis=1))

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from classifier.calibration.pathway import follow_pathways
 from classifier.cases import Note
 from classifier.familiarity.familiarity import Familiarity
 from classifier.familiarity.vocabulary import Vocabulary
@@ -84,7 +85,8 @@ class Classifier:
             refusals[index] = refusals[index] or MODEL_FAILED
         scores[[refusal is not None for refusal in refusals]] = np.nan
         rows, correction = self.manifest.calibration.apply(scores), self.manifest.correction
-        return Answers(correction.apply(rows) if correction else rows, cut, refusals)
+        rows = correction.apply(rows) if correction else rows
+        return Answers(follow_pathways(self.manifest.pathways, notes, rows), cut, refusals)
 
     def _score(
         self, readings: list[Reading], features: NDArray[np.float32]

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:  # the settings read this module, and load no numpy
+    from classifier.calibration.pathway import Pathway
 
 DEFAULT_ENCODER = "emilyalsentzer/Bio_ClinicalBERT"
 # Fewer distinct cases would leave under ten to calibrate on.
@@ -55,6 +58,7 @@ class TrainingConfig:
     max_under_triage: float | None = None
     # The cases that the model is measured on. None is for a caller that has cases of its own.
     hold_out: Literal["random", "latest"] | None = "random"
+    new_pathways: tuple["Pathway", ...] = ()  # to fit, besides any that the parent has
     folds: int | None = None  # cross-validate instead
     seed: int = 0
     threads: int | None = None

@@ -9,11 +9,14 @@ from typing import Literal
 import numpy as np
 import safetensors.numpy
 
+from classifier.calibration.pathway import Pathway, pathway_numbers, refit_pathways, with_new
 from classifier.cases import Case, Progress
 from classifier.evaluation.metrics import Metrics, measure
 from classifier.evaluation.operating_point import OperatingPoint
 from classifier.manifest import Manifest, TrainingRecord
-from classifier.model_folder import GRAPH, TOKENIZER, WEIGHTS, drafting, seal
+from classifier.model_folder import GRAPH, TOKENIZER, WEIGHTS, drafting, read_manifest, seal
+from classifier.serving.classifier import Classifier
+from classifier.serving.onnx_runtime import Engine
 from classifier.training.config import TrainingConfig
 from classifier.training.dataset import Dataset
 from classifier.training.leakage import SEEN
@@ -27,6 +30,11 @@ def train(
 ) -> Manifest:
     """Fine-tune, calibrate and write a model. `out` appears whole or not at all."""
     progress = progress or (lambda *_: None)
+    inherited = read_manifest(config.parent).pathways if config.parent else ()
+    pathways = with_new(config.new_pathways, inherited)
+    # The network does not see their cases, or it would learn half of what they then add again.
+    is_covered = pathway_numbers(pathways, [case.note for case in cases]) >= 0
+    covered, cases = list(compress(cases, is_covered)), list(compress(cases, ~is_covered))
     with drafting(out) as draft:
         dataset = Dataset.prepare(cases, config, progress)
         split, folds = _splits(dataset)
@@ -70,7 +78,20 @@ def train(
             metrics=report.metrics(),
             measured_on=measured_on,
         )
+        if pathways:
+            engine = Engine(fitted.graph, config.threads)
+            model = Classifier(manifest, dataset.encoder.reader, engine)
+            manifest = manifest.model_copy(update={"pathways": _refitted(pathways, covered, model)})
         return seal(draft, manifest)
+
+
+def _refitted(
+    pathways: Sequence[Pathway], cases: Sequence[Case], model: Classifier
+) -> tuple[Pathway, ...]:
+    scale = model.manifest.scale
+    cases = [case for case in cases if scale.index_of(case.label) is not None]
+    notes, labels = [c.note for c in cases], np.array([scale.index_of(c.label) for c in cases], int)
+    return refit_pathways(pathways, notes, model.predict(notes).probabilities, labels, scale)
 
 
 class _Report:

@@ -106,6 +106,7 @@ class Predictor:
         classes = manifest.scale.classes
         answers = self._model.predict([Note(r.text or "", r.attributes or {}) for r in referrals])
         suggested = manifest.suggestions(answers.probabilities)
+        rule, approval = manifest.operating_point, manifest.approval
         return [
             {
                 "model_version": manifest.version,
@@ -120,6 +121,8 @@ class Predictor:
                 "suggested": None if suggested is None else classes[suggested[number]],
                 "urgency": manifest.scale.urgency,
                 "calibration_cases": manifest.calibration_cases,
+                "max_under_triage": rule and rule.max_under_triage,
+                "when_approved": approval,
                 "text_cut": bool(cut),
             }
             for number, (row, cut, refusal) in enumerate(

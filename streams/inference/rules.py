@@ -6,8 +6,7 @@ from xxhash import xxh64_intdigest
 
 from schemas import Attributes
 from schemas.ehr import EhrMapping
-from schemas.groups import group_of
-from schemas.scale import fold
+from schemas.groups import USUAL_SUBGROUPS, groups_in
 
 _BLIND_SEED = 1  # so that being blind says nothing about a referral's place among ties
 
@@ -15,7 +14,7 @@ _BLIND_SEED = 1  # so that being blind says nothing about a referral's place amo
 @dataclass(frozen=True)
 class InferenceRules:
     blind_share: float = 0.1
-    subgroups: tuple[str, ...] = ()
+    subgroups: tuple[str, ...] = USUAL_SUBGROUPS
     threads: int | None = None
     mapping: EhrMapping = field(default_factory=EhrMapping)
 
@@ -24,7 +23,5 @@ class InferenceRules:
         return xxh64_intdigest(referral_id.encode(), _BLIND_SEED) < self.blind_share * 2**64
 
     def groups_of(self, attributes: Attributes | None) -> dict[str, str] | None:
-        """Only the attributes that the site named leave the referrals topic."""
-        values = {fold(name): value for name, value in (attributes or {}).items()}
-        groups = {name: group_of(name, values.get(fold(name))) for name in self.subgroups}
-        return {name: group for name, group in groups.items() if group} or None
+        """Only the attributes in `subgroups` leave the referrals topic."""
+        return groups_in(attributes, self.subgroups) or None

@@ -13,10 +13,12 @@ from schemas import DriftEvent, time_at
 from streams.monitoring.checks.warnings import Occasion
 from streams.monitoring.drift.event_ids import stable_id
 from streams.monitoring.drift.missing_labels import AS_AGREED, LEFT_OUT, UNLABELLED, uses_of
-from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
+from streams.monitoring.drift.model import Model, Moment
+from streams.monitoring.drift.model_monitor import ModelMonitor, without_referrals
 from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.drift.subgroups import blind_among
 from streams.monitoring.history.model_history import ModelHistory
+from streams.monitoring.notes.notes import Notes
 from streams.monitoring.replacement import replacements_among
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import ModelFindings
@@ -32,11 +34,16 @@ class Referrals:
     turns: NDArray[np.intp]  # their places in the batch
     probabilities: NDArray[np.float64]
     labels: NDArray[np.int64]  # a class's index, or UNLABELLED
+    # The rest are as in `Outcomes`.
     groups: NDArray[np.int16]
+    suggested: NDArray[np.int64]
+    referral_ids: NDArray[np.object_]
+    revised_at: NDArray[np.float64]
+    terms: NDArray[np.object_]
 
     def __getitem__(self, rows: slice | NDArray[np.bool_]) -> Self:
-        columns = self.turns[rows], self.probabilities[rows], self.labels[rows], self.groups[rows]
-        return type(self)(self.model, *columns)
+        model, *columns = vars(self).values()
+        return type(self)(model, *(column[rows] for column in columns))
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,7 @@ class Judging:
     store: Store
     changes: Changes
     rules: MonitorRules
+    notes: Notes
     signals: bool = True
     keeps_history: bool = True
 
@@ -61,7 +69,9 @@ class Judging:
         for own in batch.by_model:
             occasion = partial(self._occasion, own, own.labels != UNLABELLED, batch=batch)
             health = self._findings(own.model).health
-            yield from health.note_predictions(own.probabilities, own.model.scale, occasion)
+            yield from health.note_predictions(
+                own.probabilities, own.model.scale, self.notes, occasion
+            )
 
     def judge(self, batch: Batch) -> list[DriftEvent]:
         """The events do not depend on how the turns are divided into batches."""
@@ -77,7 +87,7 @@ class Judging:
                 before = int(np.searchsorted(rest[name].turns, turn))
                 events += self._judge(rest[name][:before], batch)
                 rest[name] = rest[name][before:]
-            referral_id, at = batch.moment_of(turn)
+            referral_id, at, _ = batch.moment_of(turn)
             handover = Handover(name, successor, referral_id, time_at(at))
             events += [(turn, event) for event in self.restate(handover)]
         for own in rest.values():
@@ -94,13 +104,15 @@ class Judging:
             yield opening.model_copy(update=update | closing if successor else update)
 
     def forget(self, referral_ids: Collection[str]) -> None:
-        """An open incident names the referral that tipped it, and a history names several."""
+        """An open incident names the referral that tipped it, and a history or memory several."""
         for name, findings in self.changes.state.findings.by_version.items():
             for incident in findings.incidents.values():
                 if (event := DriftEvent.decode(incident.opening)).referral_id in referral_ids:
-                    incident.opening = event.model_copy(update={"referral_id": None}).encode()
+                    incident.opening = event.model_copy(update={"referral_id": None}).to_store()
             if findings.judged:
                 self.changes.history(name, self.store).forget(referral_ids)
+                if memory := self._memory(name):
+                    self.changes.memories[name] = without_referrals(memory, referral_ids)
 
     def drop(self, versions: Collection[str]) -> None:
         self.changes.dropped_versions += versions
@@ -126,6 +138,10 @@ class Judging:
             own.groups,
             uses == AS_AGREED,
             ~np.isnan(batch.late_from[own.turns]),
+            own.suggested,
+            own.referral_ids,
+            own.revised_at,
+            own.terms,
         )[used]
         findings.unlabelled += int(missing.sum())
         counts.assumed_agreed += int(outcomes.assumed.sum())
@@ -144,7 +160,7 @@ class Judging:
         self, own: Referrals, counted: NDArray[np.bool_], row: int, batch: Batch
     ) -> Occasion:
         position = self._findings(own.model).judged + int(counted[: row + 1].sum())
-        return Occasion(own.model.version, position, batch.moment_of(own.turns[row]).judged_at)
+        return Occasion(own.model.version, position, *batch.moment_of(own.turns[row])[1:])
 
     def _detect(
         self, model: Model, outcomes: Outcomes, turns: NDArray[np.intp], batch: Batch
@@ -154,19 +170,23 @@ class Judging:
         if not first:  # the store may still have a dropped version of this name
             changes.histories[name] = ModelHistory()
         history = changes.history(name, self.store) if self.keeps_history else None
-        memory = (changes.memories.get(name) or self.store.memory(name)) if first else None
-        monitor = ModelMonitor(model, self.rules, findings, memory, history)
+        memory = self._memory(name) if first else None
+        monitor = ModelMonitor(model, self.rules, findings, self.notes, memory, history)
         events = monitor.judge(outcomes, lambda row: batch.moment_of(turns[row]), self.signals)
         changes.memories[name] = monitor.snapshot()
-        steps = [event.position - first - 1 for event in events if event.scope == "incident"]
+        steps = [event.position - first - 1 for event in events if _is_about_fit(event)]
         if steps or not first:
             turn = turns[max(steps, default=0)]
             findings.steady_since = float(np.fmin(batch.late_from[turn], batch.received_at[turn]))
-        events += findings.health.note_outcomes(
-            outcomes,
-            blind_among(outcomes, model.groups),
-            lambda row: Occasion(name, first + row + 1, batch.moment_of(turns[row]).judged_at),
-        )
+
+        def occasion_of(row: int) -> Occasion:
+            return Occasion(name, first + row + 1, batch.moment_of(turns[row]).judged_at)
+
+        health, has_note = findings.health, outcomes.has_note
+        left_out = blind_among(outcomes, model.groups) | monitor.incidents.troubled
+        events += health.note_outcomes(outcomes, left_out, occasion_of)
+        for row, result in health.changes_in_notes(has_note):
+            events += health.warnings.update(result, occasion_of(row))
         findings.judged += len(outcomes)
         findings.checked_to = float(outcomes.received_at[-1])
         counts, levels = changes.state.findings.counts, outcomes.levels_under(model.scale)
@@ -174,9 +194,15 @@ class Judging:
         counts.errors += int(outcomes.wrong.sum())
         counts.under_triaged += int((levels > 0).sum())
         counts.under_triaged_by_two_or_more += int((levels > 1).sum())
-        # A warning's end has the position of its start.
-        rows = (len(turns) - 1 if e.position <= first else e.position - first - 1 for e in events)
-        return [(turns[row], event) for row, event in zip(rows, events, strict=True)]
+        counts.with_notes += int(has_note.sum())
+        return [(turns[min(event.position - first, len(turns)) - 1], event) for event in events]
+
+    def _memory(self, version: str) -> bytes | None:
+        return self.changes.memories.get(version) or self.store.memory(version)
 
     def _findings(self, model: Model) -> ModelFindings:
         return self.changes.state.findings.by_version.setdefault(model.version, ModelFindings())
+
+
+def _is_about_fit(event: DriftEvent) -> bool:
+    return event.scope == "incident" and event.kind in ("real", "miscalibrated")

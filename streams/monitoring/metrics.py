@@ -38,10 +38,10 @@ def monitor_metrics(store: Store, state: State) -> Iterator[Metric]:
     yield _gauge("referrals", "The counts that `status` shows.", ["count"], counts)
 
     kinds = Counter(event.kind for event in state.open_incidents)
-    incidents = {(kind,): kinds[kind] for kind in ("real", "miscalibrated")}
+    incidents = {(kind,): kinds[kind] for kind in ("real", "miscalibrated", "degraded")}
     yield _gauge("open_incidents", "Of the models that serve.", ["kind"], incidents)
     warnings = Counter((event.kind, event.detector) for event in state.open_warnings)
-    yield _gauge("open_warnings", "About labels or case mix.", ["kind", "detector"], warnings)
+    yield _gauge("open_warnings", "About labels, case mix or harm.", ["kind", "detector"], warnings)
 
     bounds = map(floatToGoString, (*DELAY_BANDS, math.inf))
     yield HistogramMetricFamily(

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from schemas import Erasure, InputError, Message
+from schemas import DriftEvent, Erasure, InputError, Message
 from schemas.events import NO_MODEL
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, Topics
 from streams.monitoring.checks.warnings import Occasion
@@ -14,6 +14,7 @@ from streams.monitoring.join.entries import Entries
 from streams.monitoring.join.join import Join
 from streams.monitoring.join.queue import Queue
 from streams.monitoring.judging import Judging
+from streams.monitoring.notes.notes import Notes
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import Cursor, State
 from streams.monitoring.state.store import Changes, Store
@@ -30,6 +31,7 @@ class PartitionEnds:
     # Partitions that Kafka has lost the end of, with the stored offset that showed it.
     shrunk: Mapping[Partition, int] = field(default_factory=dict)
     answered_to: float = math.inf  # see `InferenceProgress`
+    archived_to: float = math.inf  # see `ArchiveProgress`
 
 
 class Monitor:
@@ -39,8 +41,11 @@ class Monitor:
         rules: MonitorRules,
         topics: Topics,
         publish: Callable[[Sequence[Outgoing]], None],
+        notes: Notes | None = None,
     ) -> None:
         self._store, self._rules, self._topics, self._publish = store, rules, topics, publish
+        self._notes = notes or Notes()
+        self.raised: list[DriftEvent] = []  # by the last step, with what a topic is not told
 
     def step(self, ranges: Sequence[RecordRange], ends_seen: PartitionEnds, now: float) -> bool:
         """Apply the records exactly once. Return whether the queue has more to let out.
@@ -71,7 +76,7 @@ class Monitor:
         state.stepped_at, records = now, _take_new(state, ranges, ends_seen, now)
         entries = Entries(self._store, changes, now + rules.retention.total_seconds())
         versions = Versions(state.versions, rules, state.findings.worth)
-        judging = Judging(self._store, changes, rules)
+        judging = Judging(self._store, changes, rules, self._notes)
         kinds = topics.kinds
         messages = [(_decoded(kinds[record.topic], record), record) for record in records]
         if erasures := [each.referral_id for each, _ in messages if type(each) is Erasure]:
@@ -81,12 +86,12 @@ class Monitor:
         handovers, dead_letters = join.read(messages, topics)
         judging.drop(versions.dropped)
         queue = Queue(self._store, changes, entries, rules)
-        noted, turns = queue.advance(now, ends_seen.answered_to)
+        noted, turns = queue.advance(now, ends_seen.answered_to, ends_seen.archived_to)
         entries.expire(now)
 
-        in_order = batch_of(noted + join.second_opinions, versions, now)
+        in_order = batch_of(noted + join.second_opinions, versions, Notes(), now)
         found = list(judging.note_predictions(in_order))
-        found += judging.judge(batch_of(turns, versions, now)) if turns else ()
+        found += judging.judge(batch_of(turns, versions, self._notes, now)) if turns else ()
         events = [event for handover in handovers for event in judging.restate(handover)]
         events += [event for event in found if not versions.was_withdrawn(event.model_version)]
         if noted:
@@ -97,6 +102,7 @@ class Monitor:
         sends_history = state.join.late_senders.sends_history(state.clock)
         events += state.label_health.check(state.join.counts, *waits, occasion, sends_history)
 
+        self.raised = events
         state.dead_letters += len(dead_letters)
         state.outbox += [Outgoing.to(topics.dead_letters, letter) for letter in dead_letters]
         state.outbox += [
@@ -111,7 +117,7 @@ def erase_from_store(store: Store, referral_ids: Sequence[str]) -> None:
     while True:
         changes = _begin(_whole_state(store))
         Entries(store, changes, expires_at=0.0).erase(referral_ids)
-        Judging(store, changes, MonitorRules()).forget(set(referral_ids))
+        Judging(store, changes, MonitorRules(), Notes()).forget(set(referral_ids))
         if store.commit(changes):
             return
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from schemas import InputError, Scale
+from schemas.groups import USUAL_SUBGROUPS
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class MonitorRules:
     label_wait: timedelta | None = None  # None learns it from the labels' delays
     retention: timedelta = timedelta(days=90)
     urgency: tuple[str, ...] = ()
+    max_under_triage: float | None = None
+    subgroups: tuple[str, ...] = USUAL_SUBGROUPS  # for a prediction that names none
 
     def scale_for(self, classes: tuple[str, ...], model_urgency: tuple[str, ...] | None) -> Scale:
         """Order classes as the site says, or else as their model does, or else by number."""

@@ -6,17 +6,20 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from kafka.errors import AuthorizationError, KafkaError
 from prometheus_client import Metric
 from redis import RedisError, ResponseError
 
+from streams.archive.archived_notes import ArchivedNotes, has_archive
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, ranges_of
 from streams.monitoring.answer import answer_for
 from streams.monitoring.join.inference_progress import InferenceProgress
 from streams.monitoring.metrics import answer_metrics, monitor_metrics
 from streams.monitoring.monitor import Monitor, PartitionEnds
+from streams.monitoring.notes.archive_progress import ArchiveProgress
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.redis_store import RedisStore
 from streams.monitoring.state.state import State
@@ -48,10 +51,13 @@ class MonitorService:
         context: ServiceContext,
         store: RedisStore,
         rules: MonitorRules,
+        home: Path,
         inference: InferenceProgress | None,
+        archive: ArchiveProgress | None,
     ) -> None:
         self._context, self._store, self._inference = context, store, inference
-        self._monitor = Monitor(store, rules, context.topics, self._publish)
+        self._home, self._archive = home, archive
+        self._monitor = Monitor(store, rules, context.topics, self._publish, ArchivedNotes(home))
         self._reader = PartitionReader(context.broker)
         self._ends_seen = context.retry(self._read_ends)
         # The offset at which each cursor was last seen, and since when Faust has not helped it.
@@ -72,6 +78,9 @@ class MonitorService:
             asked = context.cluster.ends([context.topics.referrals])
             answered = context.cluster.committed("inference")
             self._inference.observe(time.time(), asked, answered, state.clock)
+        if self._archive and has_archive(self._home):
+            at, asked = time.time(), context.cluster.ends([context.topics.referrals])
+            self._archive.observe(at, asked, context.cluster.committed("retrain"))
         offsets = state.offsets
         self._ends_seen = self._read_ends()
         ends = self._ends_seen.ends
@@ -84,7 +93,9 @@ class MonitorService:
         context = self._context
         answered_to = self._inference.answered_to if self._inference else math.inf
         at, ends = time.time(), context.cluster.ends(context.inputs)
-        return PartitionEnds(at, ends, context.topic_ids, answered_to=answered_to)
+        archive = self._archive if has_archive(self._home) else None
+        progress = answered_to, archive.archived_to if archive else math.inf
+        return PartitionEnds(at, ends, context.topic_ids, {}, *progress)
 
     def _read_stranded(self, offsets: dict[Partition, int]) -> list[RecordRange]:
         now, stranded = time.monotonic(), {}
@@ -118,20 +129,28 @@ class MonitorService:
         metrics.DEAD_LETTERS.inc(sum(message.topic == dead_letters for message in messages))
 
 
-def _can_see_inference(context: ServiceContext) -> bool:
+def _can_follow(context: ServiceContext, role: str) -> bool:
     with suppress(AuthorizationError):
-        context.cluster.committed("inference")
+        context.cluster.committed(role)
         return bool(context.cluster.topic_ids([context.topics.referrals]))
     return False
 
 
-def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules) -> None:
-    sees_inference = context.retry(_can_see_inference, context)
+def run_monitor(
+    context: ServiceContext, store: RedisStore, rules: MonitorRules, home: Path
+) -> None:
+    sees_inference = context.retry(_can_follow, context, "inference")
+    sees_archive = context.retry(_can_follow, context, "retrain")
     roles = ["monitor", "inference"] if sees_inference else ["monitor"]
     if not sees_inference:
         log.warning(
             "this Kafka user may not describe the referrals topic and the inference group, so a "
             "backlog of our own predictions may be judged out of order; see docs/deploying.md"
+        )
+    if not sees_archive and has_archive(home):
+        log.warning(
+            "this Kafka user may not describe the referrals topic and the retrain group, so a "
+            "backlog may be judged without its notes; see docs/deploying.md"
         )
 
     def scrape() -> Iterable[Metric]:
@@ -156,4 +175,5 @@ def run_monitor(context: ServiceContext, store: RedisStore, rules: MonitorRules)
     metrics.report_on_scrape(scrape)
     log.info("watching %s", ", ".join(context.inputs))
     inference = InferenceProgress() if sees_inference else None
-    run_agent(context, MonitorService(context, store, rules, inference))
+    archive = ArchiveProgress() if sees_archive else None
+    run_agent(context, MonitorService(context, store, rules, home, inference, archive))

@@ -1,14 +1,14 @@
 """The models that the monitor has heard of: their classes, and which still serve."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from schemas import InputError, ModelEvent, Prediction, Scale
-from schemas.groups import group_of
+from schemas.groups import groups_in
 from schemas.limits import MAX_MODEL_VERSIONS
-from streams.monitoring.drift.model_monitor import Model
-from streams.monitoring.drift.subgroups import BLIND, group_name, number_of
+from streams.monitoring.drift.model import Approved, Model
+from streams.monitoring.drift.subgroups import BLIND, number_of, numbers_of
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import KnownVersions, Version
 from streams.times import CLOCK_SKEW_SECONDS
@@ -56,6 +56,9 @@ class Versions:
         if not version.classes:
             version.classes, version.urgency = tuple(sorted(named)), prediction.urgency
             version.calibration_cases = prediction.calibration_cases
+            if approval := prediction.when_approved:
+                version.approved = Approved(**approval.model_dump())
+        version.max_under_triage = prediction.max_under_triage or version.max_under_triage
         if named.keys() - version.classes:
             raise InputError(
                 "probabilities: they name a class that this model_version did not have before"
@@ -67,19 +70,30 @@ class Versions:
             return []
         if not (prediction.groups or prediction.blind):
             return []
-        groups = (
-            (name, group_of(name, value)) for name, value in (prediction.groups or {}).items()
-        )
-        names = [BLIND] * prediction.blind + [group_name(n, group) for n, group in groups if group]
         known = self._version(prediction.model_version).groups
-        return [number_of(name, known) for name in names]
+        blind = [number_of(BLIND, known)] if prediction.blind else []
+        return blind + numbers_of(prediction.groups or {}, known)
+
+    def groups_among(self, name: str, attributes: Mapping[str, object]) -> list[int]:
+        """Of a referral whose prediction names none."""
+        groups = groups_in(attributes, self._rules.subgroups)
+        return numbers_of(groups, self._state.by_name[name].groups)
+
+    def suggestion_of(self, prediction: Prediction) -> int | None:
+        scale = self.scale(prediction.model_version)
+        if prediction.suggested is None or prediction.probabilities is None or scale is None:
+            return None
+        if (index := scale.index_of(prediction.suggested)) is None:
+            raise InputError("suggested: it is not one of the classes in probabilities")
+        return index
 
     def model(self, name: str | None) -> Model:
         scale = self.scale(name)
         assert name
         assert scale  # only a version that has given probabilities is watched
         version = self._state.by_name[name]
-        return Model(name, scale, version.calibration_cases, version.groups)
+        standards = version.max_under_triage, version.approved
+        return Model(name, scale, version.calibration_cases, version.groups, False, *standards)
 
     def note_latest(self, name: str | None) -> None:
         self._state.latest = name

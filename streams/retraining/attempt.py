@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from classifier.calibration.pathway import Pathway, pathway_numbers
 from classifier.calibration.recalibration import recalibrate
 from classifier.cases import Case, Progress
 from classifier.serving.classifier import Classifier
@@ -18,12 +19,13 @@ from classifier.training.leakage import digests_of, seen_by
 from schemas import InputError, Scale, time_at
 from schemas.events import Origin
 from schemas.scale import fold
+from streams.archive.archive import Archive
+from streams.archive.cases import ArchivedCase
 from streams.registry.registry import Registry
 from streams.retraining import schedule
-from streams.retraining.archive import Archive
-from streams.retraining.cases import ArchivedCase
 from streams.retraining.gate import compare_with_live, refusal, usual_under_triage
 from streams.retraining.job import Job, JobFile
+from streams.retraining.pathways import find_pathways
 from streams.retraining.rules import RetrainingRules
 
 # Fewer than this are typing slips, or a note in the label field, and must not become a class.
@@ -69,22 +71,26 @@ class _Attempt:
 
     def run(self, folder: Path, progress: Progress | None) -> None:
         job = self._job
-        learned, unseen = self._divide(self._cases())
+        cases = self._cases()
         if self._proposed:
-            schedule.record_attempt(job, passed=self._proposed.refusal is None)
+            schedule.record_attempt(job, self._proposed)
             return
+        learned, unseen, pathways = self._plan(cases)
         least = schedule.MIN_FINE_TUNING_CASES
         if job.step == "recalibrate":
-            least = schedule.MIN_RECALIBRATION_CASES
-        if (missing := max(schedule.MIN_GATE_CASES - len(unseen), least - len(learned))) > 0:
+            least = 0 if pathways else schedule.MIN_RECALIBRATION_CASES
+        missing = max(schedule.MIN_GATE_CASES - len(unseen), least - len(learned))
+        if pathways and job.step == "recalibrate":
+            missing = max(missing, _cases_until_enough_are_affected(pathways, learned, unseen))
+        if missing > 0:
             job.state, job.cases_needed = "waiting for labels", job.cases + missing
             return
 
-        self._make([archived.case for archived in learned], folder, progress)
-        evidence, new, old = compare_with_live(
+        self._make([archived.case for archived in learned], pathways, folder, progress)
+        evidence, comparison = compare_with_live(
             Classifier.load(folder, self._rules.threads), self._live, unseen
         )
-        why_not = refusal(new, old, job.usual_under_triage or 0.0, job.refusals_in_a_row)
+        why_not = refusal(comparison, job.usual_under_triage or 0.0, job.refusals_in_a_row)
         origin = Origin(
             step=job.step,
             cases=len(learned),
@@ -97,7 +103,7 @@ class _Attempt:
                 return
             promote = self._rules.auto_promote
             version = self._registry.propose(folder, job.incident_id, origin, evidence, promote)
-        schedule.record_attempt(job, passed=why_not is None)
+        schedule.record_attempt(job, evidence)
         log.info("trained %s; see `triagewatch models show %s`", version, version)
 
     def _cases(self) -> list[ArchivedCase]:
@@ -110,9 +116,33 @@ class _Attempt:
                 job.usual_under_triage = usual_under_triage(live, [a.case for a in earlier])
         return _learnable(cases, live.manifest.scale if live else None)
 
-    def _divide(self, cases: list[ArchivedCase]) -> tuple[list[ArchivedCase], list[Case]]:
+    def _plan(
+        self, cases: list[ArchivedCase]
+    ) -> tuple[list[ArchivedCase], list[Case], list[Pathway]]:
+        """The cases to learn from, those for the gate, and the pathways that the first show."""
+        # A first try at a pathway needs every affected case since the alarm for its gate.
+        shares = (
+            (1.0, schedule.GATE_SHARE)
+            if self._job.step == "recalibrate"
+            else (schedule.GATE_SHARE,)
+        )
+        for share in shares:
+            learned, unseen = self._divide(cases, share)
+            pathways = self._pathways_among([each.case for each in learned])
+            if pathways:
+                break
+        return learned, unseen, pathways
+
+    def _pathways_among(self, cases: Sequence[Case]) -> list[Pathway]:
+        if self._live is None or self._job.incident_id is None:
+            return []
+        return find_pathways(self._live, cases, self._rules.subgroups)
+
+    def _divide(
+        self, cases: list[ArchivedCase], share: float
+    ) -> tuple[list[ArchivedCase], list[Case]]:
         """The newest go to the gate, but none from before the alarm, which chose them as bad."""
-        gate = max(schedule.MIN_GATE_CASES, round(schedule.GATE_SHARE * len(cases)))
+        gate = max(schedule.MIN_GATE_CASES, round(share * len(cases)))
         alarm = [n for n, case in enumerate(cases, 1) if case.place[1] == self._job.alarm_digest]
         start = max(len(cases) - gate, *alarm, self._job.cases_to_alarm)
         unseen = [
@@ -123,10 +153,16 @@ class _Attempt:
             unseen = [case for case, was_seen in zip(unseen, seen, strict=True) if not was_seen]
         return cases[:start], unseen
 
-    def _make(self, cases: Sequence[Case], folder: Path, progress: Progress | None) -> None:
+    def _make(
+        self,
+        cases: Sequence[Case],
+        pathways: Sequence[Pathway],
+        folder: Path,
+        progress: Progress | None,
+    ) -> None:
         rules = self._rules
         if self._parent and self._job.step == "recalibrate":
-            recalibrate(cases, self._parent, folder, rules.threads)
+            recalibrate(cases, self._parent, folder, rules.threads, pathways)
             return
         from classifier.training.train import train  # recalibrating needs no torch
 
@@ -138,9 +174,19 @@ class _Attempt:
             parent=self._parent,
             urgency=rules.urgency if fits else None,
             hold_out=None,
+            new_pathways=tuple(pathways),
             threads=rules.threads,
         )
         train(cases, folder, config, progress)
+
+
+def _cases_until_enough_are_affected(
+    pathways: Sequence[Pathway], learned: Sequence[ArchivedCase], unseen: Sequence[Case]
+) -> int:
+    notes = [each.case.note for each in learned] + [case.note for case in unseen]
+    affected = pathway_numbers(pathways, notes) >= 0
+    missing = schedule.MIN_AFFECTED_GATE_CASES - int(affected[len(learned) :].sum())
+    return math.ceil(missing / float(affected.mean()))
 
 
 def _learnable(cases: Sequence[ArchivedCase], scale: Scale | None) -> list[ArchivedCase]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from schemas.events import GateEvidence
+from streams.archive.archive import Archive
 from streams.registry.registry import Registry
-from streams.retraining.archive import Archive
 from streams.retraining.json_file import Stored
 
 # It is scored again when its labels have grown by this much, and by a few at least.

@@ -1,11 +1,14 @@
 """Compares a candidate with the live model, case by case, on cases that neither has seen."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from classifier.calibration.pathway import pathway_numbers
 from classifier.cases import Case
 from classifier.evaluation.metrics import log_losses, measure
 from classifier.evaluation.under_triage import levels_under
@@ -81,35 +84,60 @@ class Trial:
         )
 
 
+class GateTrials(NamedTuple):
+    """On day one there is no live model. `affected` are the cases on the candidate's pathways."""
+
+    candidate: Trial
+    live: Trial | None
+    affected: NDArray[np.bool_]
+
+    def part(self, chosen: NDArray[np.bool_]) -> "GateTrials":
+        live = self.live.only(chosen) if self.live else None
+        return GateTrials(self.candidate.only(chosen), live, self.affected[chosen])
+
+    def evidence(self, compared_with: str | None) -> GateEvidence:
+        affected = self.part(self.affected)._replace(affected=np.zeros(self.affected.sum(), bool))
+        return GateEvidence(
+            compared_with=compared_with,
+            cases=len(self.affected),
+            candidate=self.candidate.scores,
+            live=self.live.scores if self.live else None,
+            affected=affected.evidence(compared_with) if self.affected.any() else None,
+        )
+
+
 def compare_with_live(
     candidate: Classifier, live: Classifier | None, cases: Sequence[Case]
-) -> tuple[GateEvidence, Trial, Trial | None]:
-    """On the cases whose label the candidate knows. On day one there is no live model."""
+) -> tuple[GateEvidence, GateTrials]:
+    """On the cases whose label the candidate knows."""
     scale = candidate.manifest.scale
     cases = [case for case in cases if scale.index_of(case.label) is not None]
     new, old = Trial.of(candidate, cases, scale), Trial.of(live, cases, scale) if live else None
+    affected = pathway_numbers(candidate.manifest.pathways, [case.note for case in cases]) >= 0
     # A note that neither model answers says nothing about either.
-    either = new.answered | old.answered if old else new.answered
-    new, old = new.only(either), old.only(either) if old else None
-    evidence = GateEvidence(
-        compared_with=live.manifest.version if live else None,
-        cases=len(new.labels),
-        candidate=new.scores,
-        live=old.scores if old else None,
-    )
-    return evidence, new, old
+    both = GateTrials(new, old, affected).part(new.answered | old.answered if old else new.answered)
+    return both.evidence(live.manifest.version if live else None), both
 
 
-def refusal(candidate: Trial, live: Trial | None, usual: float, earlier_tries: int) -> str | None:
+def refusal(comparison: GateTrials, usual: float, earlier_tries: int) -> str | None:
     """Why the candidate may not go live. `usual` is the under-triage rate before the onset."""
+    candidate, live, affected = comparison
     if not _is_positive(candidate.losses_of_guessing - candidate.losses, CHANCE_OF_FALSE_SKILL):
         return "it is not clearly better than guessing from how common each label is"
     if live is None:
         return None
     chance = CHANCE_OF_A_FLUKE / ((earlier_tries + 1) * (earlier_tries + 2))
-    if not _is_positive(live.losses - candidate.losses, chance):
+    gains = live.losses - candidate.losses
+    # A few cases are too few for a t-test. Their gains add up to a likelihood ratio, which is not.
+    gains_there = gains[affected].sum() >= -math.log(chance / 2)
+    if not (gains_there or _is_positive(gains, chance / (2 if affected.any() else 1))):
         return "its probabilities are not clearly better than the live model's"
-    if _is_positive(candidate.wrong - live.wrong, CHANCE_OF_FALSE_HARM):
+    if affected.any() and gains[affected].sum() <= math.log(CHANCE_OF_FALSE_HARM):
+        return "it is clearly worse than the live model on the referrals that the change touches"
+    if affected.any() and _is_positive(-gains[~affected], CHANCE_OF_FALSE_HARM):
+        return "it is clearly worse than the live model on the other referrals"
+    errors = candidate.wrong - live.wrong
+    if any(_is_positive(each, CHANCE_OF_FALSE_HARM) for each in (errors, errors[~affected])):
         return "it is clearly wrong more often than the live model"
     # After a change downwards the stale model over-triages everyone, and so would always win.
     # The standard that it kept before the change is therefore good enough too.

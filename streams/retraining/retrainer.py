@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label
+from streams.archive.archive import Archive
 from streams.intake.history import RecordSource
 from streams.intake.revisions import RevisionReader
 from streams.kafka.topics import Record, Topics
@@ -10,7 +11,6 @@ from streams.monitoring.join.label_wait import LabelDelays
 from streams.ordering import tie_break
 from streams.registry.registry import Registry
 from streams.retraining import schedule
-from streams.retraining.archive import Archive
 from streams.retraining.candidate_scores import candidates_behind
 from streams.retraining.job import Job, JobFile, JobState
 from streams.retraining.rules import RetrainingRules
@@ -119,7 +119,8 @@ class Retrainer:
 
     def _follow(self, event: DriftEvent) -> None:
         about_labels = event.scope == "incident" and event.kind in ("real", "miscalibrated")
-        if event.taken_over_by:  # a job outlives a promotion
+        # A job outlives a promotion, and finds out for itself whom a change touches.
+        if event.taken_over_by or event.level == "warning":
             return
         figures = event.figures if event.level != "resolved" else None
         if figures and figures.assumed_agreed > MAX_ASSUMED_SHARE * figures.outcomes:

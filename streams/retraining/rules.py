@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from classifier.training.config import DEFAULT_ENCODER
 from schemas.ehr import EhrMapping
+from schemas.groups import USUAL_SUBGROUPS
 
 
 class RetrainingRules(BaseModel, frozen=True):
@@ -16,3 +17,4 @@ class RetrainingRules(BaseModel, frozen=True):
     encoder: str = DEFAULT_ENCODER  # for a first model
     threads: int | None = None
     mapping: EhrMapping = EhrMapping()
+    subgroups: tuple[str, ...] = USUAL_SUBGROUPS

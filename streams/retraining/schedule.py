@@ -2,10 +2,12 @@
 
 import math
 
+from schemas.events import GateEvidence
 from streams.retraining.job import Job
 
 GATE_SHARE = 0.25
 MIN_GATE_CASES = 30
+MIN_AFFECTED_GATE_CASES = 4  # each that a pathway gets right is worth about two nats
 MIN_RECALIBRATION_CASES = 30
 MIN_FINE_TUNING_CASES = 90  # a quarter of them calibrate
 FIRST_ATTEMPT_CASES = MIN_RECALIBRATION_CASES + MIN_GATE_CASES
@@ -20,12 +22,16 @@ MAX_CRASHES_IN_A_ROW = 3
 CASES_AFTER_A_FAILURE = 100
 
 
-def record_attempt(job: Job, passed: bool) -> None:
+def record_attempt(job: Job, evidence: GateEvidence) -> None:
+    passed = evidence.refusal is None
     job.refusals_in_a_row = 0 if passed else job.refusals_in_a_row + 1
     recalibrated = job.step == "recalibrate"
     postpone(job)
     no_help = job.refusals_in_a_row >= MAX_REFUSALS_IN_A_ROW and job.cases >= CONCLUSIVE_CASES
-    if recalibrated:  # it learned nothing from the gate's cases, so they can serve again
+    if recalibrated and evidence.affected and 0 < job.refusals_in_a_row < MAX_REFUSALS_IN_A_ROW:
+        job.step = "recalibrate"  # a few cases can mislead, and fine-tuning would need the same
+        job.cases_needed = job.cases + max(MIN_GATE_CASES, evidence.cases // 2)
+    elif recalibrated:  # it learned nothing from the gate's cases, so they can serve again
         job.cases_needed = FINE_TUNING_CASES
     elif no_help or job.cases >= MAX_CASES or job.incident_id is None:
         job.state = "finished"

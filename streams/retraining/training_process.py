@@ -10,8 +10,8 @@ from filelock import FileLock
 
 from classifier.serving.classifier import Classifier
 from schemas import InputError
+from streams.archive.archive import Archive
 from streams.registry.registry import Registry
-from streams.retraining.archive import Archive
 from streams.retraining.attempt import attempt
 from streams.retraining.candidate_scores import CandidateScoreFiles, candidates_behind
 from streams.retraining.gate import compare_with_live
@@ -50,7 +50,7 @@ def score_candidates(registry: Registry, threads: int | None) -> None:
             with suppress(InputError):  # a damaged model has no record, and `approve` says why
                 live = Classifier.load(registry.folder(current), threads) if current else None
                 candidate = Classifier.load(registry.folder(version), threads)
-                record.evidence, *_ = compare_with_live(candidate, live, cases)
+                record.evidence, _ = compare_with_live(candidate, live, cases)
             records.write(version, record)
 
 

@@ -3,7 +3,6 @@ import pytest
 
 from detectors import BettingDetector, CaseMixDetector, Status
 from detectors.betting import Slack
-from detectors.overrides import LESS_URGENT, ONE_LEVEL_DOWN, TO_CLASS
 
 RANKS = (0, 1, 2, 3)
 
@@ -14,17 +13,11 @@ def calibrated(count, seed=0, spread=0.4):
     return rows, chance.multinomial(1, rows).argmax(axis=1), chance
 
 
-@pytest.mark.parametrize("attributes", [0, 3])
-def test_even_with_no_slack_false_alarms_are_rarer_than_the_threshold(attributes):
-    rows, labels, chance = calibrated(100_000)
-    groups = chance.integers(1, 6, (len(rows), attributes)) + 5 * np.arange(attributes)
-    detector, start, alarms = BettingDetector(200, ranks=RANKS), 0, 0
+def test_even_with_no_slack_false_alarms_are_rarer_than_the_threshold():
+    rows, labels, _ = calibrated(100_000)
+    detector = BettingDetector(200, ranks=RANKS)
     detector.slack = Slack(1e-6, 1.0)
-    while finding := detector.scan_to_drift(
-        *(a[start : start + 9000] for a in (rows, labels, groups))
-    )[1]:
-        start, alarms = start + finding.row + 1, alarms + 1
-    assert 50 < alarms <= len(rows) / 200
+    assert 50 < (detector.update_many(rows, labels) == Status.DRIFT).sum() <= len(rows) / 200
 
 
 def test_clinicians_who_copy_every_prediction_raise_nothing():
@@ -38,23 +31,13 @@ def test_a_model_that_always_says_the_same_raises_nothing():
     assert Status.DRIFT not in detector.update_many([[0.9, 0.1]] * len(labels), labels)
 
 
-def test_it_says_which_way_the_labels_moved_and_since_when():
+def test_it_says_since_when_the_labels_have_moved():
     rows, labels, chance = calibrated(2000)
     labels[1000:] = np.minimum(3, labels[1000:] + (chance.random(1000) < 0.5))
-    finding = BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, np.zeros((2000, 0)))[1]
-    assert finding.override in (LESS_URGENT, ONE_LEVEL_DOWN)
-    assert 1000 < finding.row < 1100
-    assert finding.row - finding.span == pytest.approx(1000, abs=30)
-
-
-def test_a_change_in_one_group_is_found_sooner_and_the_group_is_named():
-    rows, labels, chance = calibrated(6000)
-    groups = chance.integers(1, 21, (6000, 1))
-    labels[(groups[:, 0] == 7) & (np.arange(6000) >= 1000)] = 0
-    grouped = BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, groups)[1]
-    plain = BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, groups[:, :0])[1]
-    assert (grouped.group, grouped.override) == (7, TO_CLASS + 0)
-    assert 0 < grouped.row - 1000 < (plain.row - 1000) / 2
+    statuses, spans, _ = BettingDetector(ranks=RANKS).scan(rows, labels)
+    row = (statuses == Status.DRIFT).argmax()
+    assert 1000 < row < 1100
+    assert row - spans[row] == pytest.approx(1000, abs=30)
 
 
 def test_a_model_that_was_calibrated_on_fewer_cases_gets_more_slack():
@@ -86,11 +69,6 @@ def test_ranks_may_be_an_array():
     listed, arrayed = BettingDetector(ranks=RANKS), BettingDetector(ranks=np.array(RANKS))
     np.testing.assert_array_equal(arrayed.scan(rows, labels), listed.scan(rows, labels))
     assert arrayed.snapshot() == listed.snapshot()
-
-
-def test_a_group_that_is_listed_twice_is_bet_on_once():
-    rows, labels, _ = calibrated(5000)
-    assert BettingDetector(ranks=RANKS).scan_to_drift(rows, labels, np.ones((5000, 3)))[1] is None
 
 
 def test_a_snapshot_with_another_order_of_urgency_is_refused():

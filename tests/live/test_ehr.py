@@ -10,10 +10,10 @@ from contextlib import ExitStack, closing, contextmanager
 import psutil
 import pytest
 
+from streams.archive.archive import Archive
 from streams.intake.connections import MAX_CONNECTIONS
 from streams.intake.mllp import END, MAX_MESSAGE_BYTES, START
 from streams.kafka.topics import ROLES
-from streams.retraining.archive import Archive
 from tests.live.site import COMMAND, Site
 from tests.schemas.ehr.fhir.test_referrals import OTHERS, REQUEST, TASK, bundle
 from tests.schemas.ehr.hl7.test_referrals import ACUITY, PATIENT, message

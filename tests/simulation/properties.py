@@ -8,7 +8,7 @@ import numpy as np
 from schemas import Scale
 from streams.monitoring.answer import MIN_OUTCOMES
 from streams.monitoring.drift.missing_labels import UNLABELLED
-from streams.monitoring.drift.model_monitor import Model
+from streams.monitoring.drift.model import Model
 from streams.monitoring.offline.log_monitor import Log, ModelLog, judge_log
 from streams.monitoring.rules import MonitorRules
 from streams.times import DAY

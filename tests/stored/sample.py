@@ -20,12 +20,12 @@ from classifier.cases import Note
 from classifier.serving.classifier import Classifier
 from classifier.training.config import Method, TrainingConfig
 from schemas import Label, Referral
+from streams.archive.archive import Archive
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
 from streams.registry.registry import Registry
 from streams.replay import Delivery, Replay
-from streams.retraining.archive import Archive
 from streams.retraining.candidate_scores import CandidateScoreFiles
 from streams.retraining.job import JobFile
 from streams.retraining.rules import RetrainingRules

@@ -15,11 +15,11 @@ from classifier.cases import Note
 from classifier.serving.classifier import Classifier
 from schemas import InputError
 from schemas.ehr import EhrMapping
+from streams.archive.archive import Archive
 from streams.intake.revisions import RevisionReader
 from streams.kafka.topics import Record
 from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
-from streams.retraining.archive import Archive
 from tests.stored.sample import go_on, load_redis, read_home
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))

@@ -14,6 +14,12 @@ def _known_encoding(name: str | None) -> str | None:
     return name
 
 
+def between_0_and_1(share: float | None) -> float | None:
+    if share is not None and not 0 < share < 1:
+        raise BadParameter("give a number between 0 and 1, such as 0.05 for 5%")
+    return share
+
+
 File = Annotated[Path, Argument(help="A table with a header row.", show_default=False)]
 ModelFolder = Annotated[Path, Option("--model", metavar="DIR", help="A model folder.")]
 TextColumns = Annotated[
@@ -46,7 +52,11 @@ Urgency = Annotated[
     str | None, Option("--urgency", metavar="A,B,C", help="The classes, most urgent first.")
 ]
 Subgroups = Annotated[
-    list[str] | None, Option("--by", metavar="COL", help="Subgroups, such as site, sex or age.")
+    list[str] | None, Option("--by", metavar="COL", help="Subgroups, besides age, sex and site.")
+]
+SiteLimit = Annotated[
+    float | None,
+    Option(metavar="SHARE", callback=between_0_and_1, help="More under-triage is an incident."),
 ]
 Threads = Annotated[
     int | None, Option("--threads", min=1, help="CPU threads to use.", show_default="all")

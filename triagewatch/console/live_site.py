@@ -8,6 +8,7 @@ from kafka.errors import KafkaError
 from redis import RedisError
 
 from schemas import InputError
+from streams.archive.archived_notes import ArchivedNotes
 from streams.kafka.dead_letters import DeadLetters
 from streams.registry.registry import Registry
 from streams.status import read_services
@@ -41,7 +42,7 @@ class LiveSite:
         except (InputError, OSError) as error:
             snapshot.faults.append(f"The list of models cannot be read: {explain_fault(error)}.")
         try:
-            snapshot.read_monitor(self._store)
+            snapshot.read_monitor(self._store, ArchivedNotes(self.registry.home))
         except (InputError, RedisError) as error:
             snapshot.faults.append(
                 f"The monitor's findings cannot be read: {explain_fault(error)}."

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from classifier.manifest import Manifest
 from schemas import Scale
+from streams.archive.archived_notes import ArchivedNotes
+from streams.monitoring.notes.notes import Notes
 from streams.monitoring.state.store import Store
 from streams.registry.registry import Registry
 from triagewatch.console.pages import render, render_report
@@ -22,7 +24,7 @@ def snapshot_of_file(source: str, store: Store, registry: Registry | None = None
     snapshot = Snapshot(store.state().stepped_at, source)
     if registry:
         snapshot.read_registry(registry)
-    snapshot.read_monitor(store)
+    snapshot.read_monitor(store, ArchivedNotes(registry.home) if registry else Notes())
     return snapshot
 
 

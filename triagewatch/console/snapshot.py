@@ -9,6 +9,8 @@ from schemas.events import GateEvidence
 from streams.monitoring.answer import Answer, Services, answer_for
 from streams.monitoring.history.model_history import RECENT_OUTCOMES, IncidentHistory, ModelHistory
 from streams.monitoring.history.timeline import Timeline
+from streams.monitoring.notes.notes import Notes
+from streams.monitoring.notes.showing import show_terms_in_history, show_terms_in_state
 from streams.monitoring.state.state import State
 from streams.monitoring.state.store import Store
 from streams.registry.audit_log import AuditLog
@@ -62,12 +64,15 @@ class Snapshot:
     pipeline: Pipeline | None = None
     faults: list[str] = field(default_factory=list)  # why parts of it are missing
 
-    def read_monitor(self, store: Store) -> None:
+    def read_monitor(self, store: Store, notes: Notes) -> None:
         self.state = store.state()
         judged = [name for name, found in self.state.findings.by_version.items() if found.judged]
         troubled = [event.model_version for event in self.state.open_incidents]
         shown = {*(judged if self.source else judged[-MODELS_SHOWN:]), *troubled, self.version}
         self.histories = {name: store.history(name) for name in judged if name in shown}
+        show_terms_in_state(self.state, notes)
+        for history in self.histories.values():
+            show_terms_in_history(history, notes)
 
     def read_registry(self, registry: Registry) -> None:
         self.audit_log, records = registry.audit_log(), CandidateScoreFiles(registry.home)

@@ -12,6 +12,11 @@ HEADLINES = {
     "no": ("bad", "No. The model does not fit clinicians' decisions"),
     "suspended": ("caution", "The model is suspended"),
 }
+INCIDENT_TITLES = {
+    "real": "Clinicians' decisions changed",
+    "miscalibrated": "The model never fitted",
+    "degraded": "Under-triage is over its limit",
+}
 ACTIONS = {
     "rolled_back": "Rolled back to",
     "promoted": "Went live",

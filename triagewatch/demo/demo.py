@@ -12,6 +12,7 @@ from classifier.cases import Case, Note
 from classifier.training.config import TrainingConfig
 from classifier.training.train import train
 from schemas import InputError, ModelEvent
+from schemas.groups import USUAL_SUBGROUPS
 from streams.monitoring.rules import MonitorRules
 from streams.replay import Replay
 from streams.retraining.rules import RetrainingRules
@@ -36,7 +37,6 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PAST_REFERRALS, BEFORE_CHANGE, AFTER_CHANGE = 1200, 600, 1400
 REFERRALS_A_ROW = 100
 BEFORE_DECISION, AFTER_A_DECISION = 1200, 400
-SUBGROUPS = ("site",)
 BETWEEN_REFERRALS = timedelta(minutes=40)
 LONGEST_LABEL_DELAY = timedelta(hours=12)
 
@@ -54,7 +54,9 @@ class Demo:
         self._stream = out / "stream.csv"
         table = _write_stream(referrals[PAST_REFERRALS:], self._stream, seed)
         retraining = RetrainingRules(auto_promote=not decide_by_hand)
-        self._replay = Replay(home, out / "model", MonitorRules(), retraining, subgroups=SUBGROUPS)
+        self._replay = Replay(
+            home, out / "model", MonitorRules(), retraining, subgroups=USUAL_SUBGROUPS
+        )
         self.registry = self._replay.registry
         told, self._untold = table.split(BEFORE_DECISION if decide_by_hand else len(table))
         played = self._play(told)

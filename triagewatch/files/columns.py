@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schemas import InputError
-from schemas.limits import sum_tolerance
+from schemas.groups import USUAL_SUBGROUPS
+from schemas.limits import MAX_SUBGROUP_ATTRIBUTES, sum_tolerance
 from streams.times import CLOCK_SKEW_SECONDS
 from triagewatch.files.tables import Table
 from triagewatch.files.tables.header import PROBABILITY_COLUMN
@@ -66,6 +67,15 @@ class Columns:
         rows = np.arange(len(times))
         believed = np.maximum.accumulate(np.where(is_future, is_future.argmin(), rows))
         return np.asarray(times[believed] + (rows - believed) / 1000)
+
+
+def subgroups_in(table: Table, named: Sequence[str], settings: Sequence[str]) -> tuple[str, ...]:
+    """Those that are `named` must be there. The usual ones are watched where the table has them."""
+    present = (name for name in settings if name not in USUAL_SUBGROUPS or table.find(name))
+    by_column = {table.column(name): name for name in (*present, *named)}
+    if len(by_column) > MAX_SUBGROUP_ATTRIBUTES:
+        raise InputError(f"at most {MAX_SUBGROUP_ATTRIBUTES} columns can be watched as subgroups")
+    return tuple(by_column.values())
 
 
 def row_number_ids(table: Table) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schemas import InputError, Label, Message, Prediction, Referral, time_at
+from schemas.groups import groups_in
 from triagewatch.files.columns import UNVERSIONED, Columns, probabilities_in
 from triagewatch.files.tables import Table, is_json_lines
 from triagewatch.files.tables.json_lines import NESTED, first_fields
@@ -50,7 +51,9 @@ def labels_in(table: Table, columns: Columns, ids: Sequence[str]) -> Iterator[La
     )
 
 
-def predictions_in(table: Table, columns: Columns, ids: Sequence[str]) -> Iterator[Prediction]:
+def predictions_in(
+    table: Table, columns: Columns, ids: Sequence[str], subgroups: Sequence[str]
+) -> Iterator[Prediction]:
     classes, rows = probabilities_in(table)
     named = [
         {name: p for name, p in zip(classes, row, strict=True) if not math.isnan(p)}
@@ -67,6 +70,8 @@ def predictions_in(table: Table, columns: Columns, ids: Sequence[str]) -> Iterat
         probabilities=[row or None for row in named],
         predicted=[max(row, key=row.__getitem__, default=None) for row in named],
         needs_manual_triage=[None if row else why for row, why in zip(named, reasons, strict=True)],
+        suggested=_optional(table, "suggested", None),
+        groups=[groups_in(row, subgroups) or None for row in table.attributes(subgroups)],
         text_cut=_optional(table, "text_cut", "no"),
         received_at=_times(columns.received_times(table), len(table)),
     )

@@ -6,27 +6,34 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from detectors.betting import EVERYONE
+from detectors.cohorts.memberships import EVERYONE
 from schemas import InputError, Scale
-from schemas.groups import group_of
+from schemas.groups import USUAL_SUBGROUPS, group_of
 from schemas.limits import MAX_ID_LENGTH, MAX_MODEL_VERSIONS, MAX_SUBGROUPS
 from streams.monitoring.drift.missing_labels import UNLABELLED
-from streams.monitoring.drift.model_monitor import Model
+from streams.monitoring.drift.model import Model
+from streams.monitoring.drift.outcomes import NOT_SUGGESTED
 from streams.monitoring.drift.subgroups import BLIND, group_name, number_of
 from streams.monitoring.offline.log_monitor import Log, ModelLog
 from streams.ordering import NEW_REFERRAL_AFTER
 from triagewatch.files.columns import UNVERSIONED, Columns, refuse_rows, row_number_ids
 from triagewatch.files.probability_columns import Forecasts
 from triagewatch.files.tables import Table
+from triagewatch.output.terminal import remarks
 
 _YES, _NO = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
 
 
 def read_log(
-    table: Table, columns: Columns, forecasts: Forecasts, urgency: Sequence[str], by: Sequence[str]
+    table: Table,
+    columns: Columns,
+    forecasts: Forecasts,
+    urgency: Sequence[str],
+    by: Sequence[str],
+    threshold: float | None = None,
 ) -> tuple[Log, int]:
     """Also return how many rows repeat a referral and version. The first with a label counts."""
-    classes, probabilities, labels, _, confidence_only = forecasts
+    classes, probabilities, labels, _, confidence_only, _ = forecasts
     ids, received_at = columns.ids(table), columns.times_to_order_by(table)
     rows = pl.DataFrame({"version": _versions(table), "label": labels})
     unanswered = np.asarray(np.isnan(probabilities).all(axis=1))
@@ -52,6 +59,7 @@ def read_log(
     fault = f"the label is not one of {', '.join(classes)}"
     refuse_rows(table, columns.label, unknown, fault)
 
+    suggested = _suggestions(table, forecasts, scale, threshold)
     subgroups, calibrated_on, models = _subgroups(table, by), _calibration_cases(table), []
     for (version,), own in rows.group_by("version", maintain_order=True):
         places = own["row"].to_numpy().astype(np.intp)
@@ -61,13 +69,28 @@ def read_log(
         model = Model(
             version, scale, None if np.isnan(cases) else int(cases), names, confidence_only
         )
-        models.append(
-            ModelLog(model, places, np.nan_to_num(probabilities[places]), indices[places], groups)
-        )
+        own_rows = np.nan_to_num(probabilities[places]), indices[places], groups, suggested[places]
+        models.append(ModelLog(model, places, *own_rows))
     times = received_at, columns.labelled_times(table)
-    return Log(
-        ids or row_number_ids(table), *times, models, np.flatnonzero(unanswered)
-    ), answered - len(rows)
+    texts = table.texts(columns.text) if columns.text else None
+    log = Log(ids or row_number_ids(table), *times, models, np.flatnonzero(unanswered), texts)
+    return log, answered - len(rows)
+
+
+def _suggestions(
+    table: Table, forecasts: Forecasts, scale: Scale, threshold: float | None
+) -> NDArray[np.int64]:
+    """The level that clinicians were shown, where it need not be the likeliest."""
+    if threshold is not None:
+        positive = scale.classes.index(forecasts.positive or "")
+        return np.where(forecasts.probabilities[:, positive] >= threshold, positive, 1 - positive)
+    if forecasts.confidence_only or (column := table.find("suggested")) is None:
+        return np.full(len(table), NOT_SUGGESTED)
+    cells = table.cells(column)
+    indices = _class_indices(cells, scale)
+    unknown = (indices == UNLABELLED) & cells.is_not_null().to_numpy()
+    refuse_rows(table, column, unknown, f"it is not one of {', '.join(scale.classes)}")
+    return np.where(indices == UNLABELLED, NOT_SUGGESTED, indices)
 
 
 def _versions(table: Table) -> pl.Series:
@@ -108,7 +131,11 @@ def _subgroups(table: Table, by: Sequence[str]) -> list[pl.Series]:
         cells = table.cells(attribute)
         groups = {value: group_of(attribute, value) for value in cells.drop_nulls().unique()}
         if len(set(groups.values())) > MAX_SUBGROUPS:
-            raise InputError(f'"{attribute}" has over {MAX_SUBGROUPS} values; put it in bands')
+            fault = f'"{attribute}" has over {MAX_SUBGROUPS} values'
+            if attribute not in USUAL_SUBGROUPS:
+                raise InputError(f"{fault}; put it in bands")
+            remarks.print(f"{fault}, so it is not watched as a subgroup.")
+            continue
         names = {value: group and group_name(attribute, group) for value, group in groups.items()}
         named.append(cells.replace_strict(names, default=None, return_dtype=pl.String))
     return named

@@ -32,6 +32,7 @@ class ForecastColumns:
     positive: str | None = None
     predicted: str | None = None
     confidence: str | None = None
+    threshold: float | None = None
 
 
 class Forecasts(NamedTuple):
@@ -40,6 +41,7 @@ class Forecasts(NamedTuple):
     labels: pl.Series
     remark: str | None = None
     confidence_only: bool = False  # then the classes are stand-ins, and the first is "right"
+    positive: str | None = None  # of two classes, the one that the score is the chance of
 
 
 def forecasts_in(
@@ -49,7 +51,9 @@ def forecasts_in(
     labels, named = table.cells(label_column), probability_columns(table)
     if len(named) > 1 and not (wanted.score or wanted.confidence):
         classes, probabilities = probabilities_in(table)
-        return Forecasts(_spelt_as_labels(classes, labels), probabilities, labels)
+        classes = _spelt_as_labels(classes, labels)
+        positive = _positive_among(classes, wanted.positive, urgency)
+        return Forecasts(classes, probabilities, labels, positive=positive)
     too_long = (labels.str.len_chars() > MAX_LABEL_LENGTH).fill_null(False).to_numpy()
     refuse_rows(table, label_column, too_long, "the label is too long; is this the right column?")
     if wanted.score and wanted.confidence:
@@ -59,7 +63,9 @@ def forecasts_in(
     predicted = table.optional(wanted.predicted, "predicted")
     score = None if wanted.confidence else _score_column(table, wanted.score, labels)
     if score and (wanted.score or wanted.positive or not (confidence and predicted)):
-        forecasts = _from_score(table, labels, score, wanted.positive, urgency)
+        forecasts = _from_score(
+            table, labels, score, wanted.positive, urgency, bool(urgency or wanted.threshold)
+        )
         if predicted and not wanted.score:
             _check_is_a_score(table, predicted, score, forecasts)
         return forecasts
@@ -74,6 +80,25 @@ def forecasts_in(
         "one --score; or else the predicted class and its --confidence"
         + (f'; did you mean "{near}"?' if near else "")
     )
+
+
+def _positive_among(classes: list[str], given: str | None, urgency: Sequence[str]) -> str | None:
+    by_fold = {fold(name): name for name in classes}
+    names = (
+        [given] if given else [*urgency[:1], *(y for y, n in _YES_AND_NO.items() if n in by_fold)]
+    )
+    found = (by_fold[fold(name)] for name in names if fold(name) in by_fold)
+    return next(found, None) if len(classes) == 2 else None
+
+
+def urgency_at_a_threshold(forecasts: Forecasts, stated: Sequence[str]) -> Sequence[str]:
+    """A site acts on a high score, so unless it says otherwise that class is the more urgent."""
+    if forecasts.positive is None:
+        raise InputError(
+            "--threshold is for the score of one of two classes; name that class with --positive, "
+            'or give the level that was shown in a column "suggested"'
+        )
+    return stated or sorted(forecasts.classes, key=lambda name: name != forecasts.positive)
 
 
 def _spelt_as_labels(classes: list[str], labels: pl.Series) -> list[str]:
@@ -96,7 +121,12 @@ def _score_column(table: Table, given: str | None, labels: pl.Series) -> str | N
 
 
 def _from_score(
-    table: Table, labels: pl.Series, column: str, positive: str | None, urgency: Sequence[str]
+    table: Table,
+    labels: pl.Series,
+    column: str,
+    positive: str | None,
+    urgency: Sequence[str],
+    is_ordered: bool,
 ) -> Forecasts:
     labelled = found = _spellings(labels)
     if len(found) > 2:
@@ -121,8 +151,16 @@ def _from_score(
     remark += (
         ", which no row has as its label." if labelled and fold(positive) not in labelled else "."
     )
-    remark += " Every check is possible" + ("." if urgency else "; under-triage needs --urgency.")
-    return Forecasts([negative, positive], np.column_stack([1 - chances, chances]), labels, remark)
+    remark += " Every check is possible" + (
+        "." if is_ordered else "; under-triage needs --urgency."
+    )
+    return Forecasts(
+        [negative, positive],
+        np.column_stack([1 - chances, chances]),
+        labels,
+        remark,
+        positive=positive,
+    )
 
 
 def _check_is_a_score(table: Table, predicted: str, column: str, forecasts: Forecasts) -> None:

@@ -32,6 +32,11 @@ def describe_evidence(evidence: GateEvidence) -> str:
     text = f"{evidence.candidate.accuracy:.0%} right on {evidence.cases:,} new cases"
     if evidence.live:
         text += f", against {evidence.live.accuracy:.0%} for {evidence.compared_with}"
+    if (own := evidence.affected) and own.live:
+        text += (
+            f"; on the {own.cases:,} that its pathways cover, {own.candidate.accuracy:.0%} against "
+            f"{own.live.accuracy:.0%}"
+        )
     return text
 
 

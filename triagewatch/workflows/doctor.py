@@ -13,10 +13,10 @@ from redis import RedisError, ResponseError
 from classifier.cases import Note
 from classifier.model_folder import verify
 from schemas import InputError
+from streams.archive.archived_notes import FILE_NAME as ARCHIVE
 from streams.kafka.admin import Cluster
 from streams.monitoring.state.redis_store import may_evict
 from streams.registry.registry import ROOM_FOR_A_MODEL, Registry
-from streams.retraining.archive import FILE_NAME as ARCHIVE
 from triagewatch.output.errors import explain_fault
 from triagewatch.settings import Settings
 

@@ -35,7 +35,7 @@ def run_service(role: str, settings: Settings) -> None:
     if role == "monitor":
         from streams.monitoring.service import run_monitor
 
-        run_monitor(context, settings.store, settings.monitor_rules)
+        run_monitor(context, settings.store, settings.monitor_rules, registry.home)
     elif role == "inference":
         from streams.inference.service import run_inference
 

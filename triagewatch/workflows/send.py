@@ -10,6 +10,7 @@ from xxhash import xxh64_hexdigest
 from classifier.cases import Progress
 from classifier.model_folder import read_manifest
 from schemas import InputError, Label, Message, Prediction, Referral
+from schemas.groups import USUAL_SUBGROUPS
 from streams.kafka.timestamps import Timestamper
 from streams.kafka.topics import Outgoing, Topics
 from streams.registry.registry import Registry
@@ -26,8 +27,6 @@ KINDS: dict[str, type[Message]] = {
     "labels": Label,
     "predictions": Prediction,
 }
-# Other columns stay out of Kafka unless asked for: an export also has names, and the label.
-USUAL_ATTRIBUTES = ("age", "sex", "site")
 MESSAGES_AT_ONCE = 2000
 
 
@@ -40,7 +39,7 @@ def outgoing_from(
 ) -> list[Outgoing]:
     topics = Topics.under(settings.prefix)
     formats = [(path, ehr_format(path, columns.encoding)) for path in files]
-    usual = _usual_attributes(settings) if kind == "referrals" else []
+    usual = _usual_attributes(settings) if kind == "referrals" else settings.subgroups
     outgoing = [
         Outgoing.to(getattr(topics, kind), message)
         for path, form in formats
@@ -71,7 +70,8 @@ def _usual_attributes(settings: Settings) -> list[str]:
     registry = Registry(settings.home)
     version = registry.audit_log().current
     features = read_manifest(registry.folder(version)).features if version else ()
-    return [*features, *USUAL_ATTRIBUTES, *settings.subgroups]
+    # Other columns stay out of Kafka unless asked for: an export also has names, and the label.
+    return [*features, *USUAL_SUBGROUPS, *settings.subgroups]
 
 
 def _messages_in(
@@ -83,7 +83,7 @@ def _messages_in(
     table = read_table(path, columns.encoding)
     ids = columns.ids(table) or _made_up_ids(table)
     if kind == "predictions":
-        return predictions_in(table, columns, ids)
+        return predictions_in(table, columns, ids, [name for name in usual if table.find(name)])
     if kind == "labels":
         return (label for label in labels_in(table, columns, ids) if label.label is not None)
     wanted = {table.column(name): name for name in attributes}

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from schemas import DriftEvent, Onset, time_at
+from schemas.events import WithheldTerms
 from streams.monitoring.drift.event_ids import stable_id
 
 
@@ -14,14 +15,17 @@ class CheckResult(NamedTuple):
 
     detector: str
     summary: str | None
-    kind: Literal["labels", "virtual"] = "labels"
+    kind: Literal["labels", "virtual", "degraded"] = "labels"
     expected_accuracy: float | None = None
+    onset: Onset | None = None
+    withheld: tuple[WithheldTerms, ...] = ()
 
 
 class Occasion(NamedTuple):
     version: str
     position: int
     at: float
+    place: float = 0.0  # see `Moment`
 
 
 class Warnings(msgspec.Struct):
@@ -43,11 +47,12 @@ class Warnings(msgspec.Struct):
                 detector=name,
                 model_version=occasion.version,
                 position=occasion.position,
-                onset=Onset(position=occasion.position),
+                onset=result.onset or Onset(position=occasion.position),
                 expected_accuracy=result.expected_accuracy,
                 summary=result.summary,
+                withheld=result.withheld,
             )
-            self.open[name] = warning.encode()
+            self.open[name] = warning.to_store()
             yield warning
         elif not result.summary and name in self.open:
             warning = DriftEvent.decode(self.open.pop(name))
@@ -56,6 +61,7 @@ class Warnings(msgspec.Struct):
                     update={
                         "event_id": stable_id(warning.incident_id, "resolved"),
                         "raised_at": raised_at,
+                        "position": max(warning.position, occasion.position),
                         "level": "resolved",
                         "summary": f"This is over: {warning.summary}",
                     }

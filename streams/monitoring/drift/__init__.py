@@ -1,1 +1,1 @@
-"""From one model's outcomes to incidents and their events."""
+"""One model's outcomes, and the events that they raise."""

@@ -1,56 +1,54 @@
 """Runs the detectors over one model's outcomes, and turns what they find into events."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from detectors import BettingDetector, Status
-from detectors.betting import EVERYONE
+from detectors.cohorts.affected import Cohort
 from detectors.detector import restore_all, snapshot_all
-from detectors.overrides import WRONG, override_table
+from detectors.harm.risk import Verdict
+from detectors.overrides import MORE_URGENT, WRONG, override_table
 from detectors.status import Readings
-from schemas import DriftEvent, Scale, time_at
+from schemas import DriftEvent, Onset, time_at
+from schemas.events import DriftLevel, WithheldTerms
+from streams.monitoring.checks.harm import OVER_THE_LIMIT, Harm, HarmMemory
+from streams.monitoring.checks.warnings import Occasion
 from streams.monitoring.detector_list import new_detectors
 from streams.monitoring.drift.event_ids import stable_id
-from streams.monitoring.drift.incidents import (
+from streams.monitoring.drift.model import Model, Moment
+from streams.monitoring.drift.outcomes import Outcomes, erase_from
+from streams.monitoring.drift.summaries import Description, onset_at
+from streams.monitoring.history.model_history import ModelHistory
+from streams.monitoring.history.recorder import HistoryRecorder, Step
+from streams.monitoring.incidents.corrections import Layer
+from streams.monitoring.incidents.expectations import Incident
+from streams.monitoring.incidents.incidents import (
     OUTCOMES_KEPT,
     Development,
-    Incident,
     IncidentMemory,
     Incidents,
 )
-from streams.monitoring.drift.outcomes import Outcomes
-from streams.monitoring.drift.subgroups import blind_number
-from streams.monitoring.drift.summaries import figures_of, onset_at, sentence
-from streams.monitoring.history.model_history import ModelHistory
-from streams.monitoring.history.recorder import HistoryRecorder
+from streams.monitoring.incidents.resolution import ResolutionTest
+from streams.monitoring.notes.notes import Notes
 from streams.monitoring.rules import MonitorRules
-from streams.monitoring.state.migrations import STATE_FORMAT
+from streams.monitoring.state.migrations import STATE_FORMAT, upgraded_incident
 from streams.monitoring.state.state import ModelFindings, OpenIncident
 
 # Where a model does not say, it is taken to have been calibrated on few cases.
 ASSUMED_CALIBRATION_CASES = 200
-
-
-@dataclass(frozen=True)
-class Model:
-    """What the monitor knows of one version."""
-
-    version: str
-    scale: Scale
-    calibration_cases: int | None
-    groups: Sequence[str]  # the names of groups 1, 2 and so on
-    confidence_only: bool = False  # its classes are stand-ins, which no sentence may name
-
-
-class Moment(NamedTuple):
-    """The referral behind an outcome, and when it was judged."""
-
-    referral_id: str
-    judged_at: float
+_LEAD_INS = {
+    ("drift", "miscalibrated"): "The model has never fitted",
+    ("warning", "real"): "It is now clearer whom it touches",
+    ("warning", "miscalibrated"): "It is now clearer whom it touches",
+    ("resolved", "real"): "The model fits again",
+    ("resolved", "miscalibrated"): "The model fits again",
+    ("resolved", "degraded"): "This is over",
+}
 
 
 class Memory(msgspec.Struct):
@@ -58,6 +56,13 @@ class Memory(msgspec.Struct):
     incidents: IncidentMemory = msgspec.field(default_factory=IncidentMemory)
     statuses: dict[str, int] = {}
     detectors: dict[str, bytes] = {}
+    harm: HarmMemory = msgspec.field(default_factory=HarmMemory)
+
+
+def without_referrals(snapshot: bytes, referral_ids: Collection[str]) -> bytes:
+    memory = msgspec.msgpack.decode(snapshot, type=Memory)
+    erase_from(memory.incidents.recent, referral_ids)
+    return msgspec.msgpack.encode(memory)
 
 
 class ModelMonitor:
@@ -66,6 +71,7 @@ class ModelMonitor:
         model: Model,
         rules: MonitorRules,
         findings: ModelFindings,
+        notes: Notes,
         snapshot: bytes | None = None,
         history: ModelHistory | None = None,
     ) -> None:
@@ -75,21 +81,26 @@ class ModelMonitor:
             history.classes, history.urgency = scale.classes, scale.urgency
             history.confidence_only = model.confidence_only
         self._table = override_table(len(scale.classes), scale.ranks)
-        self._memory = msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
+        memory = self._memory = (
+            msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
+        )
         cases = model.calibration_cases
         cases = ASSUMED_CALIBRATION_CASES if cases is None else cases
-        blind = blind_number(model.groups)
-        self._open = findings.incidents
-        still_open = [
-            msgspec.msgpack.decode(i.progress, type=Incident) for i in self._open.values()
+        self._open, self._warnings = findings.incidents, findings.health.warnings
+        self._were_open = [
+            msgspec.msgpack.decode(upgraded_incident(each.progress), type=Incident)
+            for each in self._open.values()
         ]
-        self._incidents = Incidents(scale, cases, blind, rules, self._memory.incidents, still_open)
+        misfits = [each for each in self._were_open if each.kind != "degraded"]
+        self._breach = next((each for each in self._were_open if each.kind == "degraded"), None)
+        self.incidents = Incidents(scale, cases, rules, notes, memory.incidents, misfits)
+        self._harm = Harm(model, rules.max_under_triage, memory.harm)
         betting = BettingDetector(rules.labels_between_false_alarms, cases, scale.ranks)
         self._detectors = new_detectors(betting)
-        restore_all(self._detectors, self._memory.detectors)
+        restore_all(self._detectors, memory.detectors)
 
     def snapshot(self) -> bytes:
-        self._memory.incidents = self._incidents.memory()
+        self._memory.incidents = self.incidents.memory()
         self._memory.detectors = snapshot_all(self._detectors)
         return msgspec.msgpack.encode(self._memory)
 
@@ -97,53 +108,61 @@ class ModelMonitor:
         self, outcomes: Outcomes, moment_of: Callable[[int], Moment], signals: bool = True
     ) -> list[DriftEvent]:
         """The events that these outcomes raise, in order. `moment_of` takes an outcome's row."""
-        first = self._incidents.judged + 1
+        first, earlier = self.incidents.judged + 1, self.incidents.recent
+        cohorts = {each.id: each.cohort for each in self._were_open}
         readings = {
             detector.name: detector.scan(outcomes.probabilities, outcomes.labels)
             for detector in self._detectors
             if signals or self._history
         }
-        events = list(self._signals(readings, outcomes, moment_of)) if signals else []
-        recorder = self._history and HistoryRecorder(
-            self._history,
-            self._table,
-            outcomes,
-            first - 1,
-            self._open,
-            lambda row: moment_of(row).referral_id,
-        )
-        for step in self._incidents.follow(outcomes):
-            events.append(self._incident_event(step, moment_of(step.position - first)))
-            if step.level == "drift":
-                self._open[step.incident.id] = OpenIncident(events[-1].encode())
-            elif step.level == "resolved":
-                del self._open[step.incident.id]
-            if recorder:
-                recorder.note(step, events[-1], self._incidents.recent)
-        for incident in self._incidents.open:
+        known = cache(lambda: earlier + outcomes)
+
+        def leading_to(row: int, span: int) -> Outcomes:
+            end = len(earlier) + row + 1
+            return known()[end - min(span, end, OUTCOMES_KEPT) : end]
+
+        events = list(self._signals(readings, leading_to, moment_of)) if signals else []
+        steps = [
+            self._step(each, moment_of(each.position - first))
+            for each in self.incidents.follow(outcomes)
+        ]
+        for verdict in self._harm.follow(earlier, outcomes, self.incidents.troubled):
+            evidence, position = leading_to(verdict.row, verdict.span), first + verdict.row
+            if verdict.risk == OVER_THE_LIMIT:
+                steps += self._follow_limit(verdict, evidence, position, moment_of(verdict.row))
+            else:
+                events += self._warn(verdict, evidence, position, moment_of(verdict.row))
+        steps.sort(key=lambda step: step.event.position)
+        for step in steps:
+            self._keep(step.event)
+        for incident in filter(None, [*self.incidents.open, self._breach]):
             self._open[incident.id].progress = msgspec.msgpack.encode(incident)
-        if recorder:
-            recorder.finish(
-                {n: each.evidence for n, each in readings.items()} | self._incidents.evidence
-            )
-        return sorted(events, key=lambda event: event.position)
+        if self._history:
+            levels = {name: each.evidence for name, each in readings.items()}
+            recorder = HistoryRecorder(self._history, self._table, outcomes, first - 1, cohorts)
+            for step in steps:
+                recorder.note(step, leading_to(step.event.position - first, OUTCOMES_KEPT))
+            recorder.finish(levels | self.incidents.evidence)
+        return sorted(events + [step.event for step in steps], key=lambda event: event.position)
 
     def _signals(
-        self, readings: dict[str, Readings], outcomes: Outcomes, moment_of: Callable[[int], Moment]
+        self,
+        readings: dict[str, Readings],
+        leading_to: Callable[[int, int], Outcomes],
+        moment_of: Callable[[int], Moment],
     ) -> Iterator[DriftEvent]:
         """Each detector on its own, on the model's probabilities as they are."""
-        earlier = self._incidents.recent
-        known = earlier + outcomes
         for name, (statuses, spans, _) in readings.items():
             before = np.append(self._memory.statuses.get(name, 0), statuses[:-1])
             self._memory.statuses[name] = int(statuses[-1])
             starts_warning = (statuses == Status.WARNING) & (before != Status.WARNING)
             for row in np.flatnonzero((statuses == Status.DRIFT) | starts_warning).tolist():
-                end, moment = len(earlier) + row + 1, moment_of(row)
-                evidence = known[end - min(spans[row], end, OUTCOMES_KEPT) : end]
-                level = Status(statuses[row]).name.lower()
+                level, moment = Status(statuses[row]).name.lower(), moment_of(row)
+                position = self.incidents.judged + row + 1
                 yield DriftEvent(
-                    **self._shown_by(evidence, self._incidents.judged + row + 1, moment),
+                    **self._shown_by(
+                        leading_to(row, spans[row]), position, moment, WRONG, Cohort()
+                    ),
                     event_id=stable_id(self._model.version, name, level, moment.referral_id),
                     scope="signal",
                     level=level,
@@ -151,23 +170,46 @@ class ModelMonitor:
                     detector=name,
                 )
 
-    def _incident_event(self, step: Development, moment: Moment) -> DriftEvent:
-        incident = step.incident
+    def _warn(
+        self, verdict: Verdict, evidence: Outcomes, position: int, moment: Moment
+    ) -> Iterator[DriftEvent]:
+        if result := self._harm.warning(verdict, _onset_of(verdict, evidence, position)):
+            occasion = Occasion(self._model.version, position, moment.judged_at)
+            yield from self._warnings.update(result, occasion)
+
+    def _follow_limit(
+        self, verdict: Verdict, evidence: Outcomes, position: int, moment: Moment
+    ) -> Iterator[Step]:
+        onset, incident = (
+            onset_at(position - len(evidence) + 1, evidence.received_at[0]),
+            self._breach,
+        )
+        if incident is None:
+            began = onset.position, float(evidence.received_at[0])
+            incident = Incident("degraded", "", *began, Layer(0), ResolutionTest(MORE_URGENT))
+        self._breach = incident if verdict.is_worse else None
+        level: DriftLevel = "drift" if verdict.is_worse else "resolved"
+        step = Development(level, incident, "max_under_triage", position, evidence)
+        yield self._step(
+            step, moment, self._harm.breach(verdict, _onset_of(verdict, evidence, position))
+        )
+
+    def _step(self, step: Development, moment: Moment, summary: str | None = None) -> Step:
+        incident, evidence = step.incident, step.evidence
+        override, cohort = incident.resolution.override, incident.cohort
         incident.id = incident.id or stable_id(
             self._model.version, incident.kind, moment.referral_id
         )
-        fields = self._shown_by(step.evidence, step.position, moment, step.override, step.group)
+        fields = self._shown_by(evidence, step.position, moment, override, cohort)
+        summary = summary or fields["summary"]
         if step.level == "resolved":
             fields["onset"] = onset_at(incident.onset, incident.onset_received_at)
-        lead_in = {"warning": "A further change", "resolved": "The model fits again"}.get(
-            step.level
-        )
-        if step.level == "drift" and incident.kind == "miscalibrated":
-            lead_in = "The model has never fitted"
-        if lead_in:
-            fields["summary"] = f"{lead_in}: s{fields['summary'][1:]}"
-        return DriftEvent(
-            **fields,
+        elif cohort.is_everyone and incident.kind != "degraded":
+            summary += _everyone_among(evidence)
+        if lead_in := _LEAD_INS.get((step.level, incident.kind)):
+            summary = f"{lead_in}: {summary[0].lower()}{summary[1:]}"
+        event = DriftEvent(
+            **fields | {"summary": summary},
             event_id=stable_id(incident.id, step.level, moment.referral_id),
             incident_id=incident.id,
             scope="incident",
@@ -175,27 +217,49 @@ class ModelMonitor:
             kind=incident.kind,
             detector=step.detector,
         )
+        return Step(event, evidence, override, cohort)
+
+    def _keep(self, event: DriftEvent) -> None:
+        assert event.incident_id
+        if event.level == "drift":
+            self._open[event.incident_id] = OpenIncident(event.to_store())
+        elif event.level == "resolved":
+            del self._open[event.incident_id]
+        else:  # `status` shows the opening, which must say whom it touches now
+            kept = self._open[event.incident_id]
+            wider = {
+                name: getattr(event, name) for name in ("summary", "withheld", "group", "figures")
+            }
+            kept.opening = DriftEvent.decode(kept.opening).model_copy(update=wider).to_store()
 
     def _shown_by(
-        self,
-        evidence: Outcomes,
-        position: int,
-        moment: Moment,
-        override: int = WRONG,
-        group: int = EVERYONE,
+        self, evidence: Outcomes, position: int, moment: Moment, override: int, cohort: Cohort
     ) -> dict[str, Any]:
         """The fields of an event that describe its evidence, which ends at `position`."""
-        scale, name = self._model.scale, self._model.groups[group - 1] if group else None
-        override = WRONG if self._model.confidence_only else override
+        model = self._model
+        override = WRONG if model.confidence_only else override
+        summary = Description(evidence, cohort, override, model.scale, self._table, model.groups)
         onset = onset_at(position - len(evidence) + 1, float(evidence.received_at[0]))
-        figures = figures_of(evidence, group, override, self._table, scale)
+        terms = summary.terms
         return {
             "raised_at": time_at(moment.judged_at),
-            "model_version": self._model.version,
+            "model_version": model.version,
             "referral_id": moment.referral_id,
             "position": position,
             "onset": onset,
-            "group": name,
-            "figures": figures,
-            "summary": sentence(figures, onset, name, override, scale),
+            "group": next(iter(summary.groups), None),
+            "figures": summary.figures,
+            "summary": summary.sentence(onset),
+            "withheld": [WithheldTerms(keys=terms, until=moment.place)] if terms else [],
         }
+
+
+def _onset_of(verdict: Verdict, evidence: Outcomes, position: int) -> Onset:
+    """One that is older than the outcomes that are kept has no date."""
+    received_at = float(evidence.received_at[0]) if len(evidence) == verdict.span else math.nan
+    return onset_at(position - verdict.span + 1, received_at)
+
+
+def _everyone_among(evidence: Outcomes) -> str:
+    looked_at = ["word"] * bool(evidence.has_note.any()) + ["group"] * bool(evidence.groups.any())
+    return f" No {' or '.join(looked_at)} stands out." if looked_at else ""

@@ -1,11 +1,13 @@
 """Numbers the subgroups in which a model is watched."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors.betting import EVERYONE
+from detectors.cohorts.affected import Cohort
+from detectors.cohorts.memberships import EVERYONE
+from schemas.groups import group_of
 from schemas.limits import MAX_SUBGROUPS
 from streams.monitoring.drift.outcomes import Outcomes
 
@@ -25,11 +27,13 @@ def number_of(name: str, known: list[str]) -> int:
     return known.index(name) + 1
 
 
-def blind_number(known: Sequence[str]) -> int:
-    """EVERYONE, if no referral has been blind."""
-    return known.index(BLIND) + 1 if BLIND in known else EVERYONE
+def numbers_of(groups: Mapping[str, object], known: list[str]) -> list[int]:
+    """`groups` has each attribute's value."""
+    named = ((name, group_of(name, value)) for name, value in groups.items())
+    return [number_of(group_name(name, group), known) for name, group in named if group]
 
 
 def blind_among(outcomes: Outcomes, known: Sequence[str]) -> NDArray[np.bool_]:
-    blind = blind_number(known)
-    return np.zeros(len(outcomes), bool) if blind == EVERYONE else outcomes.within(blind)
+    if BLIND not in known:
+        return np.zeros(len(outcomes), bool)
+    return outcomes.within(Cohort(groups=(known.index(BLIND) + 1,)))

@@ -26,7 +26,6 @@ class IncidentHistory(msgspec.Struct):
 
     incident_id: str
     override: int
-    group: int
     steps: list[bytes] = []  # its events, as JSON
     before: Tally = msgspec.field(default_factory=Tally)
     after: Tally = msgspec.field(default_factory=Tally)
@@ -37,6 +36,15 @@ class IncidentHistory(msgspec.Struct):
         return list(map(DriftEvent.decode, self.steps))
 
 
+class BaselineBlock(msgspec.Struct):
+    end: int  # the position of its last outcome
+    tally: Tally = msgspec.field(default_factory=Tally)
+
+    @property
+    def outcomes(self) -> int:
+        return self.tally.overall.outcomes if self.tally.overall else 0
+
+
 class ModelHistory(msgspec.Struct):
     format: int = STATE_FORMAT
     classes: tuple[str, ...] = ()
@@ -44,8 +52,7 @@ class ModelHistory(msgspec.Struct):
     confidence_only: bool = False
     columns: dict[str, bytes] = {}  # of the timeline
     incidents: list[IncidentHistory] = []
-    # By position, as far back as an onset can lie.
-    overridden_ids: dict[int, str] = {}
+    baseline: list[BaselineBlock] = []
 
     @property
     def scale(self) -> Scale:
@@ -56,7 +63,5 @@ class ModelHistory(msgspec.Struct):
         return Timeline.restore(self.columns)
 
     def forget(self, referral_ids: Collection[str]) -> None:
-        known = self.overridden_ids.items()
-        self.overridden_ids = {position: id_ for position, id_ in known if id_ not in referral_ids}
         for record in self.incidents:
             record.surprises = [s for s in record.surprises if s.referral_id not in referral_ids]

@@ -1,20 +1,39 @@
 """Writes one batch of a model's outcomes into its history."""
 
-from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
+from detectors.cohorts.affected import Cohort
 from detectors.overrides import OverrideTable, chances_and_facts
 from schemas import DriftEvent
-from streams.monitoring.drift.incidents import OUTCOMES_KEPT, Development
 from streams.monitoring.drift.outcomes import Outcomes
-from streams.monitoring.history.model_history import IncidentHistory, ModelHistory, Surprise
+from streams.monitoring.history.model_history import (
+    BaselineBlock,
+    IncidentHistory,
+    ModelHistory,
+    Surprise,
+)
+from streams.monitoring.history.tally import Tally
 from streams.monitoring.history.timeline import EvidenceByDetector
 
 MAX_INCIDENTS = 20
 MAX_STEPS = 20
 MAX_SURPRISES = 10
-OUTCOMES_BEFORE = 1000
+# "Before" is a model's first outcomes with no incident open: up to so many blocks of this size.
+BASELINE_BLOCKS, BASELINE_BLOCK = 6, 500
+# A mild change is dated late. So "before" ends earlier than the onset, by as long as the alarm
+# took or by this share of all until then; but it keeps at least the first half.
+ONSET_MARGIN = 0.25
+
+
+class Step(NamedTuple):
+    """An incident's event, and what it is about."""
+
+    event: DriftEvent
+    evidence: Outcomes
+    override: int
+    cohort: Cohort
 
 
 class HistoryRecorder:
@@ -24,66 +43,83 @@ class HistoryRecorder:
         table: OverrideTable,
         outcomes: Outcomes,
         judged_before: int,
-        open_ids: Iterable[str],
-        id_of_row: Callable[[int], str],
+        still_open: dict[str, Cohort],
     ) -> None:
         self._history, self._table, self._outcomes = history, table, outcomes
-        self._judged_before, self._open, self._id_of_row = judged_before, set(open_ids), id_of_row
-        self._filed = judged_before  # the position up to which the open incidents are written
+        self._judged_before, self._open = judged_before, still_open
+        self._filed = judged_before  # the position up to which the outcomes are written
 
-    def note(self, step: Development, event: DriftEvent, recent: Outcomes) -> None:
+    def note(self, step: Step, recent: Outcomes) -> None:
         """`recent` ends at the step."""
-        self._file_up_to(step.position)
-        incidents = self._history.incidents
-        if step.level == "drift":
-            record = IncidentHistory(step.incident.id, step.override, step.group)
-            record.before.add(recent[: len(recent) - len(step.evidence)][-OUTCOMES_BEFORE:])
-            self._file(record, step.evidence, step.position)
+        event, incidents = step.event, self._history.incidents
+        assert event.incident_id
+        self._file_up_to(event.position)
+        self._open[event.incident_id] = step.cohort
+        if event.level == "drift":
+            record = IncidentHistory(
+                event.incident_id, step.override, before=self._before(step, recent)
+            )
+            self._file(record, step.evidence)
             incidents.append(record)
-            self._open.add(record.incident_id)
             if len(incidents) > MAX_INCIDENTS:
                 incidents.remove(next(i for i in incidents if i.incident_id not in self._open))
-        elif step.level == "resolved":
-            self._open.remove(step.incident.id)
+        elif event.level == "resolved":
+            del self._open[event.incident_id]
         for record in incidents:
-            if record.incident_id == step.incident.id:
+            if record.incident_id == event.incident_id:
                 # Without the referral's id, so that an erasure need not look here.
-                record.steps.append(event.model_copy(update={"referral_id": None}).encode())
+                record.steps.append(event.model_copy(update={"referral_id": None}).to_store())
                 del record.steps[1 : 1 - MAX_STEPS]
 
     def finish(self, evidence: EvidenceByDetector) -> None:
         history, outcomes = self._history, self._outcomes
-        judged = self._judged_before + len(outcomes)
-        self._file_up_to(judged)
+        self._file_up_to(self._judged_before + len(outcomes))
         history.columns = history.timeline.extended(outcomes, history.scale, evidence).snapshot()
-        overridden = np.flatnonzero(outcomes.wrong) + self._judged_before + 1
-        positions = [*history.overridden_ids, *overridden[-OUTCOMES_KEPT:].tolist()]
-        history.overridden_ids = {
-            position: referral_id
-            for position in positions
-            if position > judged - OUTCOMES_KEPT and (referral_id := self._id_at(position))
-        }
+
+    def _before(self, step: Step, recent: Outcomes) -> Tally:
+        """From now on, the baseline leaves out what may have been part of this change."""
+        span, baseline = len(step.evidence), self._history.baseline
+        until = step.event.position - span
+        safe = max(until // 2, until - max(span, round(ONSET_MARGIN * until)))
+        baseline[:] = [block for block in baseline if block.end <= safe]
+        tally = sum((block.tally for block in baseline), Tally())
+        if not (baseline or self._history.incidents):  # the model is young, or its history is old
+            tally.add(recent[: max(0, len(recent) - step.event.position + safe)])
+        return (
+            tally
+            if tally.overall or not self._history.incidents
+            else self._history.incidents[0].before
+        )
 
     def _file_up_to(self, position: int) -> None:
         new = self._outcomes[self._filed - self._judged_before : position - self._judged_before]
         for record in self._history.incidents:
             if record.incident_id in self._open:
-                self._file(record, new, position)
+                self._file(record, new)
+        if not self._open:
+            self._extend_baseline(new)
         self._filed = position
 
-    def _file(self, record: IncidentHistory, outcomes: Outcomes, last_position: int) -> None:
+    def _extend_baseline(self, new: Outcomes) -> None:
+        baseline, end = self._history.baseline, self._filed
+        while len(new):
+            if not baseline or baseline[-1].outcomes == BASELINE_BLOCK:
+                if len(baseline) == BASELINE_BLOCKS:
+                    return
+                baseline.append(BaselineBlock(end))
+            part = new[: BASELINE_BLOCK - baseline[-1].outcomes]
+            baseline[-1].tally.add(part)
+            end = baseline[-1].end = end + len(part)
+            new = new[len(part) :]
+
+    def _file(self, record: IncidentHistory, outcomes: Outcomes) -> None:
         record.after.add(outcomes)
-        rows, labels = outcomes.probabilities, outcomes.labels
+        rows, labels, ids = outcomes.probabilities, outcomes.labels, outcomes.referral_ids
         chances, happened = chances_and_facts(self._table[record.override], rows, labels)
-        telling = np.flatnonzero(happened & outcomes.within(record.group))
+        telling = np.flatnonzero(happened & outcomes.within(self._open[record.incident_id]))
         new = [
-            Surprise(float(chances[row]), referral_id, int(rows[row].argmax()), int(labels[row]))
+            Surprise(float(chances[row]), ids[row], int(rows[row].argmax()), int(labels[row]))
             for row in telling[np.argsort(chances[telling], kind="stable")[:MAX_SURPRISES]].tolist()
-            if (referral_id := self._id_at(last_position - len(outcomes) + row + 1))
+            if ids[row]
         ]
         record.surprises = sorted(record.surprises + new, key=lambda s: s.chance)[:MAX_SURPRISES]
-
-    def _id_at(self, position: int) -> str | None:
-        if position > self._judged_before:
-            return self._id_of_row(position - self._judged_before - 1)
-        return self._history.overridden_ids.get(position)

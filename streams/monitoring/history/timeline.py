@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.evaluation.under_triage import chances_of_under_triage
 from schemas import Scale
 from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.drift.outcomes import Outcomes
@@ -51,9 +50,11 @@ class Timeline:
         new["right"], new["expected_right"] = ~outcomes.wrong, rows.max(axis=1)
         if scale.ranks:
             new["under"] = outcomes.levels_under(scale) > 0
-            new["expected_under"] = chances_of_under_triage(scale, rows)
-        for detector, levels in evidence.items():
-            new[detector] = levels
+            new["expected_under"] = outcomes.chances_of_under_triage(scale)
+        for detector in evidence.keys() & DETECTORS.keys():
+            new[detector] = evidence[detector]
+        if (of_terms := evidence.get("terms")) is not None:  # they are bets too
+            new["betting"] = np.fmax(new["betting"], of_terms)
         longer = type(self)(np.concatenate([self.bins, new]))
         starts = longer._starts
         ages = (longer.positions[-1] - starts) // (FINEST_BIN * BINS_OF_EACH_WIDTH)

@@ -36,6 +36,7 @@ class Forecast(msgspec.Struct, array_like=True, frozen=True, gc=False):
     groups: list[int] = []
     predicted: int | None = None  # the likeliest class, which outlasts the probabilities
     written_at: float | None = None
+    suggested: int | None = None
 
     @property
     def revised_at(self) -> float:

@@ -73,6 +73,7 @@ class Join:
             groups=self._versions.groups_of(prediction),
             predicted=probabilities.index(max(probabilities)) if probabilities else None,
             written_at=prediction.written_at.timestamp() if prediction.written_at else None,
+            suggested=self._versions.suggestion_of(prediction),
         )
         first = self._entries.to_change(prediction.referral_id)
         if prediction.cancelled:
@@ -93,7 +94,9 @@ class Join:
         is_new = entry.predicted_at is None
         before = None if is_new else (entry.received_at, entry.queued_at)
         if entry.is_noted and not entry.has_answer_from(forecast.source):
-            self.second_opinions.append(Turn(prediction.referral_id, forecast, entry.label))
+            self.second_opinions.append(
+                Turn(prediction.referral_id, forecast, entry.label, received_at)
+            )
         self._counts.manual_triage -= not is_new and entry.is_unanswered
         entry.add_forecast(forecast, received_at, recorded_at)
         self._counts.manual_triage += not probabilities and entry.is_unanswered

@@ -28,7 +28,7 @@ class Turn(NamedTuple):
     referral_id: str
     forecast: Forecast
     label: tuple[int, int] | None
-    dated: float = math.nan  # the frontier, which is its own `received_at` if it came in its order
+    dated: float  # the frontier, which is its own `received_at` if it came in its order
     late_from: float = math.nan  # its `received_at`, if that is behind the frontier
 
 
@@ -46,12 +46,14 @@ class Queue:
         self._page = cache(store.queue)
         self.has_more = False
 
-    def advance(self, now: float, answered_to: float) -> tuple[list[Turn], list[Turn]]:
+    def advance(
+        self, now: float, answered_to: float, archived_to: float
+    ) -> tuple[list[Turn], list[Turn]]:
         """The predictions that are newly known to be in order, and those whose turn has come."""
         state, watermark = self._state, self._state.watermark
         state.wait, state.held_up = state.delays.usual_wait(self._rules.label_wait), None
         answered_to = max(answered_to, self._clock - LONGEST_WAIT_FOR_INFERENCE)
-        self._complete_before = watermark.settle(self._clock, now, answered_to)
+        self._complete_before = watermark.settle(self._clock, now, answered_to, archived_to)
         state.late_senders.forget(self._clock)
         if allowance := state.late_senders.allowance:
             self._complete_before = min(self._complete_before, self._clock - allowance)
@@ -85,7 +87,7 @@ class Queue:
                 self._state.late_senders.note_watched(entry.receipt[0])
                 firsts = {f.source: f for f in entry.forecasts[::-1] if f.probabilities}
                 for answer in firsts.values():
-                    yield Turn(referral_id, answer, entry.label)
+                    yield Turn(referral_id, answer, entry.label, entry.receipt[0])
 
     def _take_turns(self, answered_to: float) -> Iterator[Turn]:
         wait = self._state.delays.wait(self._rules.label_wait, self._counts)

@@ -59,17 +59,18 @@ class Watermark(msgspec.Struct):
         earlier = (newest for own, newest in self.newest_by_hour.items() if own < hour - 1)
         return max(earlier, default=-math.inf)
 
-    def settle(self, clock: float, now: float, answered_to: float) -> float:
+    def settle(self, clock: float, now: float, answered_to: float, archived_to: float) -> float:
         """Forget what has settled. The queue is complete before the place that is returned.
 
         Inference takes a backlog one partition at a time, so its predictions settle only when it
-        has answered all the referrals of their time: those sent before `answered_to`.
+        has answered all the referrals of their time: those sent before `answered_to`. Likewise
+        their notes are looked up only once the archive has all that had been sent by then.
         """
         self.fresh = [
             each
             for each in self.fresh
             if each.recorded_at > clock - SETTLE_SECONDS
-            or each.consumed_at > now - SETTLE_SECONDS
+            or each.consumed_at > min(now - SETTLE_SECONDS, archived_to)
             or each.asked_at > answered_to - SETTLE_SECONDS
         ]
         self.newest_by_hour = {h: at for h, at in self.newest_by_hour.items() if at > self.frontier}

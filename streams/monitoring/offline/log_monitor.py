@@ -13,8 +13,12 @@ from schemas import DriftEvent
 from schemas.events import NO_MODEL
 from streams.monitoring.checks.warnings import Occasion
 from streams.monitoring.drift.missing_labels import UNLABELLED
-from streams.monitoring.drift.model_monitor import Model, Moment
+from streams.monitoring.drift.model import Model, Moment
+from streams.monitoring.drift.outcomes import NOT_SUGGESTED, objects
 from streams.monitoring.judging import Batch, Judging, Referrals
+from streams.monitoring.notes.notes import Notes
+from streams.monitoring.notes.showing import show_terms_in_history, show_terms_in_state, with_terms
+from streams.monitoring.offline.log_notes import LogNotes
 from streams.monitoring.offline.log_queue import LogQueue, Times
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import State, Version
@@ -35,6 +39,7 @@ class ModelLog:
     probabilities: NDArray[np.float64]
     labels: NDArray[np.int64]  # a class's index, or UNLABELLED
     groups: NDArray[np.int16]
+    suggested: NDArray[np.int64] | None = None  # a class's index, or NOT_SUGGESTED
 
 
 @dataclass(frozen=True)
@@ -44,15 +49,21 @@ class Log:
     labelled_at: Times | None  # NaN where a row does not say
     models: list[ModelLog]
     unanswered: RowNumbers  # the rows with no prediction
+    texts: Sequence[str] | None = None
 
 
 def judge_log(
     log: Log, rules: MonitorRules, signals: bool = False, store: Store | None = None
 ) -> tuple[list[DriftEvent], State]:
-    """An empty `store` is left with what the console would need of a live monitor."""
+    """An empty `store` is left with what the console would need of a live monitor.
+
+    It and the results are for showing, and have the terms in them.
+    """
     ordered = _OrderedLog(log, rules)
     changes, events = Changes(ordered.state, ""), list(ordered.label_warnings())
-    judging = Judging(store or MemoryStore(), changes, rules, signals, store is not None)
+    judging = Judging(
+        store or MemoryStore(), changes, rules, ordered.notes, signals, store is not None
+    )
     answered, passed = ordered.models >= 0, ordered.queue.passed
     for start in range(0, len(passed), TURNS_AT_ONCE):
         part = slice(start, start + TURNS_AT_ONCE)
@@ -63,7 +74,11 @@ def judge_log(
             events += judging.judge(
                 noted if is_all else ordered.batch(start + np.flatnonzero(passed[part]))
             )
+    show_terms_in_state(ordered.state, ordered.notes)
+    for history in changes.histories.values():
+        show_terms_in_history(history, ordered.notes)
     judging.store.commit(changes)
+    events = [with_terms(event, ordered.notes) for event in events]
     return sorted(events, key=lambda event: event.raised_at), ordered.state
 
 
@@ -81,8 +96,10 @@ class _OrderedLog:
         listed = models >= 0  # the rest repeat a referral
         listed[log.unanswered] = True
         order = _order_of(log)
-        self._rows = rows = order[listed[order]]
+        rows = order[listed[order]]
         self.models, self._own_rows = models[rows], own_rows[rows]
+        self._ids = objects(log.referral_ids)[rows]
+        self.notes = LogNotes([log.texts[row] for row in rows.tolist()]) if log.texts else Notes()
 
         self._received_at, times = np.full(len(rows), np.nan), None
         if log.received_at is not None:
@@ -123,12 +140,26 @@ class _OrderedLog:
             own, places = self._log.models[number], np.flatnonzero(self.models[turns] == number)
             rows = self._own_rows[turns[places]]
             labels = np.where(self.queue.in_time[turns[places]], own.labels[rows], UNLABELLED)
-            columns = own.probabilities[rows], labels, own.groups[rows]
-            by_model.append(Referrals(own.model, places, *columns))
+            suggested = (
+                np.full(len(rows), NOT_SUGGESTED) if own.suggested is None else own.suggested[rows]
+            )
+            ids, as_times, terms = (
+                self._ids[turns[places]],
+                turns[places].astype(float),
+                np.empty(len(rows), object),
+            )
+            terms.fill(())
+            if self._log.texts:
+                terms = objects(
+                    self.notes.terms_of(self.notes.look_up(ids.tolist(), as_times.tolist()))
+                )
+            columns = own.probabilities[rows], labels, own.groups[rows], suggested
+            by_model.append(Referrals(own.model, places, *columns, ids, as_times, terms))
 
         def moment(turn: int) -> Moment:
-            referral_id = self._log.referral_ids[int(self._rows[turns[turn]])]
-            return Moment(referral_id, float(self._times[turns[turn]]))
+            return Moment(
+                self._ids[turns[turn]], float(self._times[turns[turn]]), float(turns[turn])
+            )
 
         return Batch(by_model, self._received_at[turns], np.full(len(turns), np.nan), moment)
 

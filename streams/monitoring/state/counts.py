@@ -8,6 +8,7 @@ class Counts(msgspec.Struct):
     predictions: int = 0  # distinct referrals
     labels: int = 0  # distinct referrals
     judged: int = 0
+    with_notes: int = 0  # of those
     errors: int = 0
     under_triaged: int = 0
     under_triaged_by_two_or_more: int = 0  # levels

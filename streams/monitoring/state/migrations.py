@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable
 from itertools import accumulate
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.msgpack import decode, encode
 
 from streams.monitoring.join.label_wait import WAITS
@@ -23,6 +23,14 @@ _JUDGED_COUNTS = "judged", "errors", "under_triaged", "under_triaged_by_two_or_m
 
 class _Unversioned(Struct):
     format: int = 1
+
+
+class _Incidents(Struct):
+    recent: dict[str, Raw] | list[Raw]
+
+
+class _Memory(Struct):
+    incidents: _Incidents
 
 
 def upgraded_state(stored: bytes, read: Callable[[str, str], bytes | None]) -> bytes:
@@ -62,13 +70,25 @@ def upgraded_state(stored: bytes, read: Callable[[str, str], bytes | None]) -> b
     return encode(old | parts)
 
 
-def upgraded_memory(stored: bytes) -> bytes:
-    if decode(stored, type=_Unversioned).format > 1:
-        return stored
+def upgraded_incident(stored: bytes) -> bytes:
+    """Its resolution test used to hold the one group that it could have."""
     old = decode(stored)
-    recent = dict(zip(_OUTCOME_COLUMNS, old["incidents"]["recent"], strict=True))
-    shape = recent["labels"][0]
-    old["incidents"]["recent"] = recent | dict.fromkeys(("assumed", "late"), (shape, bytes(*shape)))
+    group = old["resolution"].get("group")
+    return encode(old | {"cohort": [[group], []]}) if group else stored
+
+
+def upgraded_memory(stored: bytes, read_history: Callable[[], bytes | None]) -> bytes:
+    """The ids of recent referrals used to be in the history, if they were overridden."""
+    columns = decode(stored, type=_Memory).incidents.recent
+    if isinstance(columns, dict) and "referral_ids" in columns:
+        return stored
+    old, history = decode(stored), read_history()
+    recent, judged = old["incidents"]["recent"], old["incidents"]["judged"]
+    if not isinstance(recent, dict):
+        recent = dict(zip(_OUTCOME_COLUMNS, recent, strict=True))
+    shape, known = recent["labels"][0], decode(history).get("overridden_ids", {}) if history else {}
+    ids = [known.get(position, "") for position in range(judged - shape[0] + 1, judged + 1)]
+    old["incidents"]["recent"] = recent | {"referral_ids": (shape, encode(ids))}
     return encode(old)
 
 

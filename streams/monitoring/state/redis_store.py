@@ -71,7 +71,11 @@ class RedisStore:
 
     def memory(self, version: str) -> bytes | None:
         stored = self._redis.hget(self._memories, version)
-        return upgraded_memory(stored) if stored else None
+        return (
+            upgraded_memory(stored, lambda: self._redis.hget(self._histories, version))
+            if stored
+            else None
+        )
 
     def history(self, version: str) -> ModelHistory:
         stored = self._redis.hget(self._histories, version)

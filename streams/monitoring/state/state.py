@@ -12,6 +12,7 @@ from schemas import DriftEvent
 from streams.kafka.topics import Outgoing, Partition
 from streams.monitoring.checks.label_health import LabelHealth
 from streams.monitoring.checks.model_health import ModelHealth
+from streams.monitoring.drift.model import Approved
 from streams.monitoring.join.label_wait import LabelDelays
 from streams.monitoring.join.late_senders import LateSenders
 from streams.monitoring.join.watermark import Watermark
@@ -60,6 +61,8 @@ class Version(Struct):
     last_turn: int | None = None
     last_turn_at: float = 0.0
     returns: int = 0
+    max_under_triage: float | None = None
+    approved: Approved | None = None
 
 
 class KnownVersions(Struct):

@@ -17,4 +17,4 @@ def test_classes_without_an_order_have_none():
 
 def test_its_chance_is_that_of_the_classes_above_the_likeliest():
     rows = np.array([[0.6, 0.3, 0.1], [0.3, 0.5, 0.2], [0.1, 0.1, 0.8]])
-    assert chances_of_under_triage(SCALE, rows) == pytest.approx([0.4, 0.2, 0])
+    assert chances_of_under_triage(SCALE, rows, rows.argmax(axis=1)) == pytest.approx([0.4, 0.2, 0])

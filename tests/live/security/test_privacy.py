@@ -9,6 +9,7 @@ from schemas.limits import MAX_TEXT_LENGTH
 from streams.kafka.topics import ROLES
 from tests.live.site import Site
 from tests.servers.ports import free_port
+from tests.streams.monitoring.logs import Clinic
 from triagewatch.demo.synthetic import generate_referrals, revised_policy, usual_policy
 
 MARKER = "quaggamarker"  # in no vocabulary
@@ -116,4 +117,47 @@ def test_patient_text_reaches_only_the_archive_whatever_goes_wrong(
         files = filter(Path.is_file, home.rglob("*"))
         seen |= {str(file.relative_to(home)): file.read_bytes() for file in files}
 
+    assert [place for place, held in seen.items() if has_marker(held)] == ["cases.sqlite"]
+
+
+def test_a_term_reaches_only_commands_and_pages(tmp_path, kafka_address, own_redis):
+    """Of an outside model, whose site sends its notes too."""
+    clinic, start = Clinic(1500), 1_700_000_000
+    clinic.complaints[clinic.complaints == "ladder"] = MARKER
+    clinic.send_to(0, MARKER, start=500)
+    referrals = [
+        {"referral_id": f"r{row}", "received_at": start + 600 * row, "text": text}
+        for row, text in enumerate(clinic.texts)
+    ]
+    answers = [dict(zip("1234", row, strict=True)) for row in clinic.rows.tolist()]
+    with closing(Site(tmp_path, kafka_address, own_redis.url)) as site:
+        site.create_topics()
+        site.send("referrals", referrals)
+        site.send(
+            "predictions",
+            [
+                each | {"text": None, "model_version": "theirs", "probabilities": answer}
+                for each, answer in zip(referrals, answers, strict=True)
+            ],
+        )
+        labels = enumerate((clinic.labels + 1).tolist())
+        site.send("labels", [{"referral_id": f"r{row}", "label": label} for row, label in labels])
+        ports = {role: free_port() for role in ("retrain", "monitor")}
+        for role, port in ports.items():
+            site.start(role, metrics_port=port)
+        assert site.settled_counts(judged=1500)["with_notes"] == 1500
+
+        (incident,) = site.status()["open_incidents"]
+        assert (incident["terms"], incident["detector"]) == ([MARKER], "terms")
+        assert f"mention '{MARKER}' were marked 1" in " ".join(site.command("status").split())
+        console = site.start_console()
+        with urlopen(Request(f"{console}/incidents", headers=BEARER), timeout=30) as page:
+            assert MARKER.encode() in page.read()
+
+        seen = {f"the metrics of {role}": metrics_at(port) for role, port in ports.items()}
+        seen |= {"Redis": in_redis(redis.Redis.from_url(own_redis.url)), "the log": site.log}
+        seen |= {topic: [record.value for record in site.records(topic)] for topic in OUR_TOPICS}
+        assert site.read("drift")
+        files = filter(Path.is_file, (tmp_path / "home").rglob("*"))
+        seen |= {file.name: file.read_bytes() for file in files}
     assert [place for place, held in seen.items() if has_marker(held)] == ["cases.sqlite"]

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from schemas import Label, Prediction, time_at
 from schemas.ehr import EhrMapping, read_record
+from streams.archive.archive import Archive
 from streams.intake.history import Address
 from streams.intake.relay import Relay
 from streams.intake.revisions import RevisionReader
 from streams.kafka.topics import Record
-from streams.retraining.archive import Archive
 from tests.streams.intake.feed import (
     ACUITY,
     OPENED,

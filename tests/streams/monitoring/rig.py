@@ -20,9 +20,9 @@ AN_HOUR = timedelta(hours=1)
 
 
 class Rig:
-    def __init__(self, store=None, **rules):
+    def __init__(self, store=None, notes=None, **rules):
         self.store = store or MemoryStore()
-        self.monitor = Monitor(self.store, MonitorRules(**rules), TOPICS, self.publish)
+        self.monitor = Monitor(self.store, MonitorRules(**rules), TOPICS, self.publish, notes)
         self.now = START
         self.logs = defaultdict(list)
         self.published = []
@@ -81,11 +81,11 @@ class Rig:
         while self.monitor.step(ranges_of(records), ends_seen, self.now):
             pass
 
-    def run(self, seconds=10):
+    def run(self, seconds=10, **seen):
         """Deliver everything, as after a rewind, and then let time pass."""
-        self.deliver([record for log in self.logs.values() for record in log])
+        self.deliver([record for log in self.logs.values() for record in log], **seen)
         self.now += seconds
-        self.deliver([])
+        self.deliver([], **seen)
         return self.store.state().counts
 
     def read(self, topic):

@@ -3,7 +3,7 @@ import pytest
 
 from schemas import Scale
 from schemas.limits import MAX_MODEL_VERSIONS
-from streams.monitoring.drift.model_monitor import Model
+from streams.monitoring.drift.model import Model
 from streams.monitoring.offline.log_monitor import Log, ModelLog, judge_log
 from streams.monitoring.rules import MonitorRules
 from tests.streams.monitoring.rig import DAY, START, STEADY, TOPICS, Rig

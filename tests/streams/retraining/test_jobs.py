@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from classifier.cases import Note
+from classifier.serving.classifier import Classifier
 from schemas import DriftEvent, Label, Onset, Referral, time_at
 from streams.kafka.topics import Record, Topics
 from streams.monitoring.detector_list import DETECTORS
@@ -17,7 +19,7 @@ from streams.retraining.rules import RetrainingRules
 from streams.retraining.training_process import score_candidates
 from tests.models import ENCODER
 from tests.streams.monitoring.rig import Rig
-from triagewatch.demo.synthetic import URGENCY, generate_referrals, revised_policy
+from triagewatch.demo.synthetic import URGENCY, generate_referrals, revised_policy, usual_policy
 
 TOPICS = Topics.under("test")
 REFERRALS = generate_referrals(400, seed=21)
@@ -42,9 +44,9 @@ class Clinic:
             [Record(topic, 0, 0, START + self.sent, message.encode())], time.time()
         )
 
-    def see(self, count, label=revised_policy):
+    def see(self, count, label=revised_policy, text=lambda each: each.text):
         for each in REFERRALS[self.sent : self.sent + count]:
-            self.consume(TOPICS.referrals, Referral(referral_id=str(self.sent), text=each.text))
+            self.consume(TOPICS.referrals, Referral(referral_id=str(self.sent), text=text(each)))
             if label:
                 self.consume(TOPICS.labels, Label(referral_id=str(self.sent), label=label(each)))
             self.sent += 1
@@ -252,3 +254,40 @@ def test_a_result_does_not_undo_a_request_that_replaced_its_job(clinic):
     Retrainer.request_job(clinic.registry, START + 5, "the data scientist", None)
     clinic.retrainer.note_attempt(job)
     assert (clinic.job.incident_id, clinic.job.onset) == (None, START + 5)
+
+
+def test_a_pathway_is_learned_from_a_few_cases_and_outlasts_fine_tuning(clinic):
+    on_it = [each for each in REFERRALS if usual_policy(each) != URGENCY[0]][::14]
+    traffic = {
+        "label": lambda each: URGENCY[0] if each in on_it else usual_policy(each),
+        "text": lambda each: each.text + " Ladder." * (each in on_it),
+    }
+
+    def answers(version, ending):
+        model = Classifier.load(clinic.registry.folder(version), 1)
+        rows = model.predict([Note(each.text + ending) for each in on_it[-5:]]).probabilities
+        return rows, {model.manifest.scale.classes[index] for index in rows.argmax(axis=1)}
+
+    clinic.see(200, **traffic)
+    clinic.alarm(incident_id="ladders", referral_id="199", position=200)
+    assert clinic.work() is None
+    clinic.see(100, **traffic)
+    quick = clinic.work()
+    assert (quick.origin.step, quick.evidence.refusal) == ("recalibrate", None)
+    assert quick.evidence.affected.candidate.accuracy > quick.evidence.affected.live.accuracy
+    assert answers(quick.model_version, "")[0].tolist() == answers(clinic.live, "")[0].tolist()
+
+    clinic.registry.approve(quick.model_version, "x", "y")
+    tuned = clinic.work()
+    assert (tuned.origin.step, tuned.parent) == ("fine-tune", quick.model_version)
+    for step in (quick, tuned):
+        assert answers(step.model_version, " Ladder.")[1] == {URGENCY[0]}
+        manifest = (clinic.registry.folder(step.model_version) / "manifest.json").read_text()
+        assert "ladder" not in manifest.lower()
+
+
+def test_harm_starts_no_job(tmp_path, model_folder):
+    clinic = Clinic(tmp_path / "home", model_folder)
+    clinic.alarm(kind="degraded")
+    clinic.retrainer.close()
+    assert clinic.job is None

@@ -15,6 +15,10 @@ def _column(meaning: str, default: str) -> Any:
 def monitor(
     file: options.File,
     label: options.LabelColumn = "label",
+    text: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="The note, to find and name a change that touches a few."),
+    ] = None,
     referral_id: options.IdColumn = None,
     received_at: options.ReceivedColumn = None,
     labelled_at: options.LabelledColumn = None,
@@ -22,10 +26,20 @@ def monitor(
     encoding: options.Encoding = None,
     by: options.Subgroups = None,
     urgency: options.Urgency = None,
+    max_under_triage: options.SiteLimit = None,
     score: Annotated[str | None, _column("The chance of one of two classes.", "score")] = None,
     positive: Annotated[
         str | None,
         Option(metavar="CLASS", help="That class.", show_default="1", rich_help_panel=OTHER_LOGS),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            callback=options.between_0_and_1,
+            help="The score at which you act.",
+            rich_help_panel=OTHER_LOGS,
+        ),
     ] = None,
     predicted: Annotated[str | None, _column("The predicted class.", "predicted")] = None,
     confidence: Annotated[str | None, _column("Its probability.", "confidence")] = None,
@@ -34,24 +48,36 @@ def monitor(
     as_json: options.AsJson = False,
 ) -> None:
     """Look for drift in any model's logged predictions: a label and p_<class> columns."""
+    from schemas import InputError
     from streams.monitoring.answer import answer_for
     from streams.monitoring.offline.log_monitor import judge_log
     from streams.monitoring.state.store import MemoryStore
     from streams.registry.audit_log import AuditLog
-    from triagewatch.files.columns import Columns
+    from triagewatch.files.columns import Columns, subgroups_in
     from triagewatch.files.prediction_log import read_log
-    from triagewatch.files.probability_columns import ForecastColumns, forecasts_in
+    from triagewatch.files.probability_columns import (
+        ForecastColumns,
+        forecasts_in,
+        urgency_at_a_threshold,
+    )
     from triagewatch.files.tables import read_table
     from triagewatch.output.events import print_event, remark_on_urgency
     from triagewatch.settings import load_settings
 
-    settings = load_settings(urgency=urgency, subgroups=options.comma_list(*by or ()))
-    columns = Columns(None, label, referral_id, received_at, labelled_at, dates)
+    settings = load_settings(urgency=urgency, max_under_triage=max_under_triage)
+    columns = Columns(text, label, referral_id, received_at, labelled_at, dates)
     table = read_table(file, encoding)
     forecasts = forecasts_in(
-        table, label, ForecastColumns(score, positive, predicted, confidence), settings.urgency
+        table,
+        label,
+        ForecastColumns(score, positive, predicted, confidence, threshold),
+        settings.urgency,
     )
-    log, repeats = read_log(table, columns, forecasts, settings.urgency, settings.subgroups)
+    order = urgency_at_a_threshold(forecasts, settings.urgency) if threshold else settings.urgency
+    subgroups = subgroups_in(table, options.comma_list(*by or ()), settings.subgroups)
+    log, repeats = read_log(table, columns, forecasts, order, subgroups, threshold)
+    if settings.max_under_triage and not all(each.model.scale.ranks for each in log.models):
+        raise InputError("a limit on under-triage needs each class's probability, and --urgency")
     store = MemoryStore() if report else None
     events, state = judge_log(log, settings.monitor_rules, signals, store)
     counts, answer = state.counts, answer_for(state, state.stepped_at, AuditLog(), None)
@@ -61,7 +87,11 @@ def monitor(
     if forecasts.remark:
         remarks.print(forecasts.remark)
     elif log.models:
-        remark_on_urgency(log.models[0].model.scale, stated=bool(settings.urgency))
+        remark_on_urgency(log.models[0].model.scale, stated=bool(order))
+    if not text and (unread := table.find("text")):
+        remarks.print(
+            f"With --text {unread}, a change that touches a few patients is found sooner."
+        )
     if repeats:
         remarks.print(f"{repeats:,} rows repeat a referral, which is judged once.")
     if counts.manual_triage:

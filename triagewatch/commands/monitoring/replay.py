@@ -1,4 +1,4 @@
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -24,6 +24,7 @@ def replay(
     retrain: Annotated[bool, Option(help="Retrain, and promote what passes the gate.")] = True,
     by: options.Subgroups = None,
     urgency: options.Urgency = None,
+    max_under_triage: options.SiteLimit = None,
     threads: options.Threads = None,
     report: options.Report = None,
     signals: options.Signals = False,
@@ -32,7 +33,7 @@ def replay(
     """Run the live loop over a file, with no servers: predict, monitor, retrain."""
     from schemas import ModelEvent
     from streams.replay import Replay
-    from triagewatch.files.columns import Columns
+    from triagewatch.files.columns import Columns, subgroups_in
     from triagewatch.files.tables import open_csv, read_table
     from triagewatch.output.events import print_event
     from triagewatch.output.metrics import remark_on_rows
@@ -40,15 +41,18 @@ def replay(
     from triagewatch.workflows.replay import TableReplay
 
     settings = load_settings(
-        urgency=urgency, threads=threads, promotion="auto", subgroups=options.comma_list(*by or ())
+        urgency=urgency, threads=threads, promotion="auto", max_under_triage=max_under_triage
     )
     table = read_table(file, encoding)
     columns = Columns(text, label, referral_id, received_at, labelled_at, dates)
-    with TemporaryDirectory() as home, open_csv(out, file) if out else nullcontext() as writer:
-        rules = settings.monitor_rules, settings.retraining_rules
-        played = TableReplay(
-            table, columns, Replay(Path(home), model, *rules, retrain, settings.subgroups)
-        )
+    subgroups = subgroups_in(table, options.comma_list(*by or ()), settings.subgroups)
+    rules = settings.monitor_rules, settings.retraining_rules
+    with (
+        TemporaryDirectory() as home,
+        open_csv(out, file) if out else nullcontext() as writer,
+        closing(Replay(Path(home), model, *rules, retrain, subgroups)) as loop,
+    ):
+        played = TableReplay(table, columns, loop)
         with progress_bars() as progress:
             for event in played.play(progress):
                 if isinstance(event, ModelEvent) or signals or event.scope == "incident":

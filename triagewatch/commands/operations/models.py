@@ -90,12 +90,16 @@ def show(version: VersionArgument, as_json: options.AsJson = False) -> None:
         ("Parent", manifest.parent),
         ("Folder", registry.folder(version)),
     ]
+    if manifest.pathways:
+        facts.append(("Pathways", f"{len(manifest.pathways)}, for referrals that a change touched"))
     if origin := made.origin:
         span = f"{origin.first_received_at:%Y-%m-%d} to {origin.last_received_at:%Y-%m-%d}"
         facts.append(("Made by", f"{origin.step}, on {origin.cases:,} cases from {span}"))
         facts.append(("Incident", made.incident_id))
     print_table(("", ""), facts, title=f"Model {version}")
-    for title, evidence in (("The gate", made.evidence), ("Its record since", record)):
+    trials = {"The gate": made.evidence, "Its record since": record}
+    trials |= {f"{title}, pathways alone": each.affected for title, each in trials.items() if each}
+    for title, evidence in trials.items():
         if evidence and evidence.cases:
             both = (version, evidence.candidate), (evidence.compared_with, evidence.live)
             rows = [

@@ -5,7 +5,7 @@ import pytest
 
 from schemas import Scale, time_at
 from streams.monitoring.drift.missing_labels import UNLABELLED, uses_of
-from streams.monitoring.drift.model_monitor import Model
+from streams.monitoring.drift.model import Model
 from streams.monitoring.offline.log_monitor import Log, ModelLog, judge_log
 from streams.monitoring.rules import MonitorRules
 from tests.streams.monitoring.rig import DAY, HOUR, START, STEADY, TOPICS, Rig

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from schemas import Scale
-from streams.monitoring.drift.model_monitor import Model, ModelMonitor, Moment
-from streams.monitoring.drift.outcomes import Outcomes
+from streams.monitoring.drift.model import Model, Moment
+from streams.monitoring.drift.model_monitor import ModelMonitor
+from streams.monitoring.notes.notes import Notes
 from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.state import ModelFindings
+from tests.streams.monitoring.outcomes import outcomes_of
 
 MODEL = Model("v1", Scale.of("1234"), 1000, ["site = north", "site = south"])
 SIZE = 8000
@@ -29,17 +31,17 @@ class Stream:
 
     def events(self, batch=SIZE):
         times, snapshot, events = 1.7e9 + 600.0 * np.arange(SIZE), None, []
-        unlabelled, neither = np.arange(SIZE) // 4, np.zeros((2, SIZE), bool)
-        outcomes = Outcomes(self.rows, self.labels, times, unlabelled, self.groups, *neither)
+        columns = {"received_at": times, "unjudged": np.arange(SIZE) // 4, "groups": self.groups}
+        outcomes = outcomes_of(self.rows, self.labels, **columns)
         findings = ModelFindings()
         for start in range(0, SIZE, batch):
-            monitor = ModelMonitor(MODEL, MonitorRules(), findings, snapshot)
+            monitor = ModelMonitor(MODEL, MonitorRules(), findings, Notes(), snapshot)
             moments = [
                 Moment(str(row), times[row]) for row in range(start, min(SIZE, start + batch))
             ]
             events += monitor.judge(outcomes[start : start + batch], moments.__getitem__, False)
             snapshot = monitor.snapshot()
-        return events
+        return [event for event in events if event.kind in ("real", "miscalibrated")]
 
 
 @pytest.fixture
@@ -75,18 +77,18 @@ def test_a_change_that_is_undone_is_resolved_and_the_monitor_goes_on(stream):
     assert 4000 < resolved.position < 4400
 
 
-def test_a_further_change_is_a_warning_in_the_same_incident(stream):
+def test_a_second_and_different_change_is_a_second_incident(stream):
     stream.move(-1, start=2000)
     stream.labels[5000:] = np.where(stream.chance.random(3000) < 0.4, 3, stream.labels[5000:])
-    first, further = stream.events()
-    assert (further.level, further.incident_id) == ("warning", first.incident_id)
-    assert 5000 < further.position < 5100
+    first, second = stream.events()
+    assert (second.level, second.incident_id != first.incident_id) == ("drift", True)
+    assert 5000 < second.position < 5100
 
 
 def test_one_policy_giving_way_to_another_resolves_nothing(stream):
     stream.move(-1, start=2000, end=4000)
     stream.move(+1, start=4000, share=0.8)
-    assert story(stream.events()) == [("drift", "real"), ("warning", "real")]
+    assert story(stream.events()) == [("drift", "real"), ("drift", "real")]
 
 
 def test_a_model_that_never_fitted_is_miscalibrated_and_a_real_change_is_still_found(stream):

@@ -1,4 +1,4 @@
-from streams.monitoring.history.model_history import ModelHistory
+from streams.monitoring.state.store import encode
 from tests.streams.monitoring.rig import STEADY, TOPICS, Rig
 
 
@@ -14,19 +14,17 @@ def test_an_incidents_history_is_the_same_however_the_outcomes_are_batched():
         piecemeal.store.history("v1").incidents,
     )
     assert (pieces.surprises, pieces.after.confusion) == (whole.surprises, whole.after.confusion)
-    assert whole.before.overall.outcomes + whole.after.overall.outcomes == len(labels)
+    assert pieces.before.confusion == whole.before.confusion
+    assert 100 <= whole.before.overall.outcomes < len(labels) - whole.after.overall.outcomes
 
 
 def test_an_erased_referral_leaves_the_history():
     rig = Rig()
-    rig.outcomes(STEADY + "b" * 50)
+    rig.outcomes(STEADY + "b" * 50, first=70_000)
     rig.run()
 
-    def ids(history: ModelHistory):
-        surprises = [each.referral_id for each in history.incidents[0].surprises]
-        return [*surprises, *history.overridden_ids.values()]
-
-    erased = ids(rig.store.history("v1"))[0]
+    erased = rig.store.history("v1").incidents[0].surprises[0].referral_id
+    assert encode(erased) in rig.store.memory("v1")
     rig.send(TOPICS.erasures, {"referral_id": erased})
     rig.run()
-    assert erased not in ids(rig.store.history("v1"))
+    assert encode(erased) not in rig.store.memory("v1") + encode(rig.store.history("v1"))

@@ -6,23 +6,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from schemas import Scale
-from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.history.timeline import Timeline
+from tests.streams.monitoring.outcomes import outcomes_of
 
 SCALE = Scale.of("123")
 
 
-def outcomes_of(count):
+def some_outcomes(count):
     chance = np.random.default_rng(0)
     rows = chance.dirichlet([0.5] * 3, count)
     labels, numbers = chance.multinomial(1, rows).argmax(axis=1), np.arange(count)
-    groups, neither = np.zeros((count, 0), np.int16), np.zeros((2, count), bool)
-    return Outcomes(rows, labels, numbers.astype(float), 0 * numbers, groups, *neither)
+    return outcomes_of(rows, labels, received_at=numbers.astype(float))
 
 
 @given(st.lists(st.integers(1, 8999), max_size=8, unique=True))
 def test_batching_changes_no_bin(cuts):
-    outcomes, timeline, edges = outcomes_of(9000), Timeline(), [0, *sorted(cuts), 9000]
+    outcomes, timeline, edges = some_outcomes(9000), Timeline(), [0, *sorted(cuts), 9000]
     for start, end in pairwise(edges):
         timeline = timeline.extended(outcomes[start:end], SCALE, {})
     at_once = Timeline().extended(outcomes, SCALE, {})
@@ -30,7 +29,7 @@ def test_batching_changes_no_bin(cuts):
 
 
 def test_a_long_history_is_small_and_still_adds_up():
-    outcomes = outcomes_of(300_000)
+    outcomes = some_outcomes(300_000)
     timeline = Timeline().extended(outcomes, SCALE, {})
     assert sum(map(len, timeline.snapshot().values())) < 60_000
     assert timeline.share("right") == pytest.approx(1 - outcomes.wrong.mean())
@@ -41,12 +40,12 @@ def test_a_long_history_is_small_and_still_adds_up():
 
 def test_what_is_unknown_has_no_share():
     assert Timeline().share("right") is None
-    assert Timeline().extended(outcomes_of(30), Scale.of("abc"), {}).share("under") is None
+    assert Timeline().extended(some_outcomes(30), Scale.of("abc"), {}).share("under") is None
 
 
 def test_stored_columns_are_found_by_name_when_the_detectors_have_changed():
     evidence = {"cddm": np.full(100, 0.25), "rddm": np.full(100, 0.5)}
-    stored = Timeline().extended(outcomes_of(100), SCALE, evidence).snapshot()
+    stored = Timeline().extended(some_outcomes(100), SCALE, evidence).snapshot()
     stored = {"removed since": stored.pop("cddm"), **stored}
     timeline = Timeline.restore(stored)
     assert (timeline.outcomes, timeline.bins["rddm"].tolist()) == (100, [0.5] * 4)

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from classifier.calibration.calibration import Calibration
 from classifier.calibration.correction import TRUST_AFTER_A_CHANGE, Correction
-from detectors.betting import EVERYONE
 from streams.monitoring.drift.outcomes import Outcomes
 
 # A correction is refitted after this many outcomes, each time without the latest, so that
@@ -22,16 +22,16 @@ MAX_BASELINE_GAP = 0.07
 CHANCE_DEVIATIONS = 3
 # How many cases speak for leaving the probabilities alone. Tuned on emergency notes.
 TRUST_PER_CALIBRATION_CASE = 1.5
+ROUNDED_TO_NOTHING = 1e-4
 
 
 class Layer(msgspec.Struct):
     """A correction that is being learned from the outcomes from position `since` on."""
 
     since: int
-    group: int = EVERYONE
     correction: Correction | None = None
+    calibration: Calibration | None = None  # before it, for a model that has never fitted
     cases: int = 0  # that it was fitted to
-    overconfident: bool = False  # of a baseline that had too much to correct
     age: int = 0  # the outcomes that there were at its last refit
 
     @property
@@ -39,14 +39,12 @@ class Layer(msgspec.Struct):
         """A position."""
         return next((self.since - 1 + age for age in REFIT_AGES if age > self.age), None)
 
-    def learn_baseline(self, outcomes: Outcomes, calibration_cases: int) -> None:
+    def learn_baseline(self, older: Outcomes, calibration_cases: int) -> None:
         """Take up the small errors that any calibration leaves, so that slack can shrink."""
-        older = self._older(outcomes)
-        if self.age >= FIRST_BASELINE_AGE:
+        if self.age >= FIRST_BASELINE_AGE and len(older):
             confidence = older.probabilities.max(axis=1)
             gap = confidence.mean() - (1 - older.wrong.mean())
             self.cases, self.correction = len(older), None
-            self.overconfident = bool(gap >= MAX_BASELINE_GAP)
             by_chance = (confidence * (1 - confidence)).sum() ** 0.5 / len(older)
             # More agreement than chance explains is copied labels or late overrides, not the model.
             if -CHANCE_DEVIATIONS * by_chance < gap < MAX_BASELINE_GAP:
@@ -56,25 +54,24 @@ class Layer(msgspec.Struct):
                     TRUST_PER_CALIBRATION_CASE * calibration_cases,
                 )
 
-    def learn_change(self, outcomes: Outcomes) -> None:
-        older = self._older(outcomes)
-        if self.age >= REFIT_AGES[0]:
-            self.cases = len(older)
-            self.correction = Correction.fit(
-                older.probabilities, older.labels, TRUST_AFTER_A_CHANGE
-            )
+    def learn_change(self, older: Outcomes, never_fitted: bool) -> None:
+        if self.age >= REFIT_AGES[0] and len(older):
+            if never_fitted:  # class weights shift the odds further than a correction can
+                self.calibration = Calibration.fit(scores_of(older.probabilities), older.labels)
+            self.cases, rows = len(older), self._calibrated(older.probabilities)
+            self.correction = Correction.fit(rows, older.labels, TRUST_AFTER_A_CHANGE)
 
-    def _older(self, outcomes: Outcomes) -> Outcomes:
-        self.age = len(outcomes)
-        older = outcomes[: round(LEARNED_SHARE * len(outcomes))]
-        return older[older.within(self.group)]
+    def _calibrated(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.calibration.apply(scores_of(rows)) if self.calibration else rows
 
 
 def forecast(layers: Sequence[Layer], outcomes: Outcomes) -> NDArray[np.float64]:
-    """Each layer's correction replaces those before it, within its group."""
-    rows = outcomes.probabilities
-    for layer in layers:
+    """By the last layer that has learned a correction."""
+    for layer in reversed(layers):
         if layer.correction:
-            corrected = layer.correction.apply(outcomes.probabilities)
-            rows = np.where(outcomes.within(layer.group)[:, None], corrected, rows)
-    return rows
+            return layer.correction.apply(layer._calibrated(outcomes.probabilities))
+    return outcomes.probabilities
+
+
+def scores_of(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.log(rows.clip(min=ROUNDED_TO_NOTHING)))

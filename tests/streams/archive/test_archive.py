@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from schemas import InputError, Label, Referral, time_at
+from streams.archive.archive import Archive
 from streams.intake.history import Address
 from streams.intake.revisions import Revision
 from streams.kafka.topics import Record
-from streams.retraining.archive import Archive
 from streams.times import DAY
 
 

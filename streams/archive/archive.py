@@ -12,14 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schemas import InputError, Label
+from streams.archive.archived_notes import FILE_NAME, LOCK_TIMEOUT_SECONDS
+from streams.archive.cases import ArchivedCase, cases_of
 from streams.intake.revisions import Revision
 from streams.kafka.topics import Record
 from streams.ordering import erased_mark
-from streams.retraining.cases import ArchivedCase, cases_of
 
-ARCHIVE_FORMAT = 2
-FILE_NAME = "cases.sqlite"
-LOCK_TIMEOUT_SECONDS = 60
+ARCHIVE_FORMAT = 3
 PAIRED_TO_COUNT = 20_000  # the latest, and more than a job uses. Older ones are taken on trust.
 
 _CASE_TABLES = ("revisions", "labels")
@@ -49,6 +48,8 @@ _MIGRATIONS = (
     ALTER TABLE labels ADD COLUMN is_acuity INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE labels ADD COLUMN corrects REAL;
     """,
+    # The key of the hashes by which the monitor knows terms. Without it, Redis gives no word away.
+    "CREATE TABLE term_secret AS SELECT randomblob(32) AS secret",
 )
 _REVISIONS_OF = """
 SELECT revised_at, cancelled, received_at, text, attributes, written_at, is_unread
@@ -76,10 +77,6 @@ _LABELS_OF = """
 SELECT labelled_at, recorded_at, label, is_acuity, corrects FROM labels WHERE referral_id = ?
 ORDER BY labelled_at, recorded_at, record_offset
 """
-
-
-def has_archive(home: Path) -> bool:
-    return (home / FILE_NAME).exists()
 
 
 class Archive:

@@ -1,0 +1,1 @@
+"""A model can stay calibrated while it becomes useless. These notice that."""

@@ -1,0 +1,1 @@
+"""The notes and labels that rest in the home folder."""
