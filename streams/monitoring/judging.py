@@ -98,7 +98,12 @@ class Judging:
         """Close the incidents of a model that is replaced, or reopen those of one that is back."""
         name, successor, cause, at = handover
         summary = f"Model {successor} has taken over from {name}."
-        closing = {"level": "resolved", "summary": summary, "taken_over_by": successor}
+        closing = {
+            "level": "resolved",
+            "summary": summary,
+            "taken_over_by": successor,
+            "withheld": (),
+        }
         for opening in self.changes.state.findings.openings([name]):
             update = {"event_id": stable_id(opening.incident_id, cause), "raised_at": at}
             yield opening.model_copy(update=update | closing if successor else update)

@@ -7,7 +7,7 @@ import sys
 import time
 import uuid
 from collections import defaultdict
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 
 import psutil
@@ -16,6 +16,7 @@ from kafka.errors import CoordinatorNotAvailableError, GroupIdNotFoundError
 
 from streams.kafka.admin import Cluster
 from streams.status import site_status
+from tests.servers.ports import free_port
 from triagewatch.settings import Settings
 
 COMMAND = [sys.executable, "-m", "triagewatch"]
@@ -79,6 +80,19 @@ class Site:
             )
         self._processes.append(process)
         return process
+
+    @contextmanager
+    def console(self, **settings):
+        """Gives the link that it prints."""
+        overrides = {f"TRIAGEWATCH_{name.upper()}": value for name, value in settings.items()}
+        command = [*COMMAND, "console", "--port", str(free_port())]
+        with subprocess.Popen(
+            command, env=self.environment | overrides, stdout=subprocess.PIPE, text=True
+        ) as process:
+            try:
+                yield process.stdout.readline().strip()
+            finally:
+                process.terminate()
 
     def stop(self, *processes):
         """Send SIGTERM, which must end each cleanly and in good time."""

@@ -39,6 +39,7 @@ MAX_OPEN = 8  # a further change then joins the last
 # open incident's onset; and that an alarm under a correction is more than a return to normal.
 ONCE_FITTED, BEGAN_LATER, NO_RETURN = 6.0, 6.0, 3.0
 
+COHORT_ONCE_FITTED = 1.5  # it has few cases to show it with
 CLEARLY_BETTER, NO_WORSE = 6.0, 3.0  # nats too
 
 
@@ -197,7 +198,9 @@ class Incidents:
         if not is_everyone and self._row_of(1) < 0:  # it has a baseline of its own, or is new
             return False
         as_given = replace(stretch, forecasts=[self.recent.probabilities])
-        return as_given.evidence_of_a_start(found, 0) < ONCE_FITTED
+        return as_given.evidence_of_a_start(found, 0) < (
+            ONCE_FITTED if is_everyone else COHORT_ONCE_FITTED
+        )
 
     def _open(self, kind: IncidentKind, detector: str, found: Explanation) -> Development:
         evidence = self.recent[found.start :]

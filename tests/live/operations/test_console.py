@@ -1,28 +1,13 @@
 import json
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import Error, expect
 
 from tests.browser import assert_fits_a_phone
-from tests.live.site import COMMAND
-from tests.servers.ports import free_port
 from triagewatch.console.pages import VIEWS
 from triagewatch.demo.synthetic import generate_referrals, revised_policy, usual_policy
 
 MARKUP = '<img src="x" onerror="alert(1)">'
-
-
-@contextmanager
-def console(site, **settings):
-    environment = site.environment | {f"TRIAGEWATCH_{k.upper()}": v for k, v in settings.items()}
-    command = [*COMMAND, "console", "--port", str(free_port())]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.terminate()
 
 
 def send_cases(site, referrals, policy):
@@ -60,7 +45,7 @@ def wait_to_see(site, page, text):
 @pytest.mark.early
 def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, model_folder, page):
     referrals = generate_referrals(520, seed=11)
-    with console(site) as link:
+    with site.console() as link:
         page.goto(link)
         assert "token" not in page.url
         wait_to_see(site, page, "The monitor has never run")
@@ -113,7 +98,7 @@ def test_a_clinician_goes_from_the_alarm_to_an_approval_and_a_rollback(site, mod
 
 def test_with_redis_down_every_page_says_so(site, own_redis, page):
     own_redis.stop()
-    with console(site, redis=own_redis.url) as link:
+    with site.console(redis=own_redis.url) as link:
         page.goto(link)
         for title in VIEWS.values():
             go(page, title)

@@ -1,6 +1,6 @@
 from contextlib import closing
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import HTTPCookieProcessor, build_opener, urlopen
 
 import pytest
 import redis
@@ -150,8 +150,7 @@ def test_a_term_reaches_only_commands_and_pages(tmp_path, kafka_address, own_red
         (incident,) = site.status()["open_incidents"]
         assert (incident["terms"], incident["detector"]) == ([MARKER], "terms")
         assert f"mention '{MARKER}' were marked 1" in " ".join(site.command("status").split())
-        console = site.start_console()
-        with urlopen(Request(f"{console}/incidents", headers=BEARER), timeout=30) as page:
+        with site.console() as link, build_opener(HTTPCookieProcessor()).open(link) as page:
             assert MARKER.encode() in page.read()
 
         seen = {f"the metrics of {role}": metrics_at(port) for role, port in ports.items()}

@@ -1,7 +1,10 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
+
+from tests.streams.monitoring.logs import Clinic, rare_outcome
 
 STEADY = "aaaaaaaaab" * 20
 
@@ -141,3 +144,50 @@ def test_a_confidence_alone_finds_a_fall_in_accuracy_and_nothing_else(triagewatc
         assert 5000 < event["position"] < 5300
         assert "another label than predicted" in event["summary"]
         assert event["figures"]["under_triage"] is None
+
+
+def table_of(rows, labels, **columns):
+    named = {f"p_{level + 1}": rows[:, level] for level in range(rows.shape[1])}
+    pl.DataFrame({"label": labels + 1, **named, **columns}).write_csv("log.csv")
+    return "log.csv"
+
+
+def test_with_the_notes_a_pathway_is_named_in_the_output_and_the_report(triagewatch):
+    clinic = Clinic(3000)
+    clinic.send_to(0, "ladder", start=2000)
+    file = table_of(clinic.rows, clinic.labels, Note=clinic.texts)
+    (event,) = triagewatch("monitor", file, "--text", "note", "--json", "--report", "r.html").json
+    assert (event["terms"], "withheld" in event) == (["ladder"], False)
+    assert "ladder" in Path("r.html").read_text()
+
+
+@pytest.mark.parametrize("site", ["North", "North " * 20, "North " * 40])
+def test_a_site_is_watched_by_default_however_long_its_name(triagewatch, site):
+    clinic = Clinic(3000)
+    is_there = clinic.chance.random(3000) < 0.05
+    clinic.labels[is_there & (np.arange(3000) >= 2000)] = 0
+    file = table_of(clinic.rows, clinic.labels, Site=np.where(is_there, site, "South"))
+    event, *_ = (e for e in triagewatch("monitor", file, "--json").json if e["kind"] == "real")
+    assert event["group"].startswith("site = north" if len(site) < 160 else "site = long name")
+
+
+def test_a_site_column_of_free_text_is_passed_over_with_a_remark(triagewatch):
+    clinic = Clinic(400)
+    result = triagewatch("monitor", table_of(clinic.rows, clinic.labels, site=clinic.texts))
+    assert (result.status, "not watched as a subgroup" in result.err) == (0, True)
+
+
+def test_under_triage_is_that_of_the_threshold(triagewatch):
+    rows, labels = rare_outcome(0, size=3000)
+    pl.DataFrame({"label": labels, "score": rows[:, 1]}).write_csv("log.csv")
+    options = "log.csv", "--max-under-triage", "0.012", "--json"
+    assert triagewatch("monitor", *options, "--threshold", "0.02").json == []
+    (breach,) = triagewatch("monitor", *options, "--threshold", "0.5").json
+    assert (breach["level"], breach["kind"]) == ("drift", "degraded")
+    assert "--urgency" in triagewatch("monitor", *options).err
+
+
+def test_a_threshold_needs_two_classes(triagewatch):
+    clinic = Clinic(10)
+    result = triagewatch("monitor", table_of(clinic.rows, clinic.labels), "--threshold", "0.2")
+    assert (result.status, "two classes" in result.err) == (2, True)

@@ -15,7 +15,7 @@ from streams.intake.history import Address
 from streams.intake.revisions import Revision
 from streams.kafka.topics import Partition, Record
 from streams.monitoring.notes.archive_progress import PATIENCE_SECONDS, ArchiveProgress
-from streams.monitoring.notes.showing import show_terms_in_state
+from streams.monitoring.notes.showing import show_terms_in_state, with_terms
 from streams.monitoring.state.store import encode
 from tests.streams.monitoring.logs import Clinic, incidents_among
 from tests.streams.monitoring.rig import START, TOPICS, Rig
@@ -136,3 +136,14 @@ def test_outcomes_wait_for_the_archive_unless_its_worker_is_down(tmp_path):
     assert progress.archived_to == math.inf
     progress.observe(now + 100, {partition: 50}, {partition: 50})
     assert site.rig.run(archived_to=progress.archived_to).judged == 50
+
+
+def test_a_handover_closes_an_incident_that_has_a_word(tmp_path):
+    site = Site(tmp_path)
+    site.clinic.send_to(0, "ladder", start=600)
+    site.send(range(SIZE))
+    step = {"event_id": "e", "at": site.rig.now, "by": "a test", "action": "promoted"}
+    site.rig.send(TOPICS.models, step | {"model_version": "v2", "replaces": "v1"})
+    site.rig.deliver(site.rig.logs[Partition(TOPICS.models, 0)])
+    (closing_event,) = site.rig.monitor.raised
+    assert with_terms(closing_event, ArchivedNotes(tmp_path)).taken_over_by == "v2"
