@@ -68,6 +68,23 @@ def monitor(new_stage: Stages) -> None:
     report.target("70% of an agent that does nothing", f"{share:.0%}", share >= 0.7)
 
 
+def monitor_with_text(new_stage: Stages, cases: Sequence[Case]) -> None:
+    """The worker has archived the notes first. The rate counts predictions and labels alone."""
+    site = new_stage()
+    site.publish(site.outcomes(OUTCOMES, days_ago=20, notes=[case.note for case in cases]))
+    with site.running("retrain"):
+        started = wait_until(lambda: sum(site.cluster.committed("retrain").values()), every=0.5)
+        ended = wait_until(
+            lambda: sum(site.cluster.committed("retrain").values()) >= 2 * OUTCOMES, every=0.5
+        )
+    print(
+        f"The worker archives {2 * OUTCOMES / (ended - started):,.0f} referrals and labels a second"
+    )
+    rate = monitor_rate(site)
+    assert site.store.state().counts.with_notes > 0.99 * OUTCOMES
+    report.target("10,000 records a second with text", f"{rate:,.0f}", rate >= 10_000)
+
+
 def backlog(new_stage: Stages) -> None:
     """The timed referrals are the older ones, or the waiting would hold up all judging."""
     empty, full = new_stage(), new_stage()
@@ -223,7 +240,7 @@ def with_model(site: LiveSite, model: Path) -> LiveSite:
 
 def main() -> None:
     folder, parts = data.arguments(
-        __doc__, ["monitor", "backlog", "inference", "updates", "memory"]
+        __doc__, ["monitor", "text", "backlog", "inference", "updates", "memory"]
     )
     cases = data.neiss(folder)
     with servers() as new_stage, TemporaryDirectory() as name:
@@ -231,6 +248,8 @@ def main() -> None:
         past = write_cases(cases[:2000], scratch / "past.csv")
         if "monitor" in parts:
             monitor(new_stage)
+        if "text" in parts:
+            monitor_with_text(new_stage, cases)
         if "backlog" in parts:
             backlog(new_stage)
         if "inference" in parts:

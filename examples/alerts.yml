@@ -6,7 +6,7 @@ groups:
         expr: max by (kind) (triagewatch_open_incidents) > 0
         labels: { severity: page }
         annotations:
-          summary: The model no longer fits the clinicians' labels. Open the console.
+          summary: The model no longer fits the clinicians' labels, or breaks its limit. Open the console.
       - alert: TriageMonitorCannotTell
         # A new model has too few outcomes at first. The rule after this one tells of that.
         expr: max by (cause) (triagewatch_answer_reasons{answer="cannot_tell", cause!="few_outcomes"}) > 0

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 from more_itertools import chunked
 
+from classifier.cases import Note
 from schemas import time_at
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
@@ -45,8 +46,13 @@ class LiveSite:
             for some in chunked(messages, 10_000):
                 publisher.publish(some)
 
-    def outcomes(self, count: int, days_ago: float, labelled: bool = True) -> Iterator[Outgoing]:
-        """A calibrated model's predictions, as our inference writes them, and their labels."""
+    def outcomes(
+        self, count: int, days_ago: float, labelled: bool = True, notes: Sequence[Note] = ()
+    ) -> Iterator[Outgoing]:
+        """A calibrated model's predictions, as our inference writes them, and their labels.
+
+        With `notes` it is an outside model, whose site sends those too.
+        """
         chance, start = np.random.default_rng(count), time.time() - days_ago * 86_400
         rows = chance.dirichlet([0.3] * len(CLASSES), count)
         labels = chance.multinomial(1, rows).argmax(axis=1)
@@ -64,6 +70,15 @@ class LiveSite:
                 "calibration_cases": 1000,
                 "blind": number % 10 == 0,
             }
+            if notes:
+                note = notes[number % len(notes)]
+                referral = {
+                    "referral_id": referral_id,
+                    "received_at": prediction["received_at"],
+                    **vars(note),
+                }
+                yield message(self.topics.referrals, referral, at)
+                del prediction["referral_offset"]
             yield message(self.topics.predictions, prediction, at)
             if labelled:
                 label = {"referral_id": referral_id, "label": CLASSES[labels[number]]}
