@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,7 +56,6 @@ class Replay:
         self.registry = Registry(home, clock=lambda: self._now)
         self._announcer = Announcer(self.registry, TOPICS.models, self._publish)
         self._retraining = retraining = retraining.model_copy(update={"subgroups": subgroups})
-        self._retrainer = Retrainer(self.registry, TOPICS, retraining)
         self._retrains, self.notes = retrain, ArchivedNotes(home)
         # No clinician saw these predictions, so none need be blind.
         self._predictor = Predictor(
@@ -81,6 +81,15 @@ class Replay:
             self._now = in_order[0].at
             self.registry.add(self._first_folder, by="replay")
             Announcer(self.registry, TOPICS.models, lambda _: None).announce()  # it is no news
+        with closing(Retrainer(self.registry, TOPICS, self._retraining)) as self._retrainer:
+            yield from self._play(in_order, progress)
+        if self._retrains:
+            score_candidates(self.registry, self._retraining.threads)
+        self._retrains = False  # any further run only predicts and monitors
+
+    def _play(
+        self, in_order: Sequence[Delivery], progress: Progress | None
+    ) -> Iterator[Prediction | DriftEvent | ModelEvent]:
         for start in range(0, len(in_order), DELIVERIES_A_BATCH):
             batch = in_order[start : start + DELIVERIES_A_BATCH]
             yield from self._deliver(batch)
@@ -90,12 +99,6 @@ class Replay:
         self._now += 2 * CATCH_UP_SECONDS
         yield from self._monitor_and_retrain(progress)
         yield from self._monitor_and_retrain(None)  # lets the monitor hear of a last promotion
-        if self._retrains:
-            score_candidates(self.registry, self._retraining.threads)
-        self._retrains = False  # any further run only predicts and monitors
-
-    def close(self) -> None:
-        self._retrainer.close()
 
     def _deliver(self, batch: Sequence[Delivery]) -> Iterator[Prediction]:
         referrals = []

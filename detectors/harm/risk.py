@@ -80,14 +80,22 @@ class RiskTracker:
         self._totals[risk, _BASELINE, :_OUTCOMES] = cases, observed, expected
 
     def scan(
-        self, losses: NDArray[np.float64], forecasts: NDArray[np.float64]
+        self,
+        losses: NDArray[np.float64],
+        forecasts: NDArray[np.float64],
+        unexplained: NDArray[np.float64] | None = None,
     ) -> Iterator[Verdict]:
-        """Both have a row an outcome and a column a risk."""
+        """Each has a row an outcome and a column a risk.
+
+        To become worse a risk must show it in the `unexplained` losses, and to be back in all.
+        """
+        outcomes = losses, losses if unexplained is None else unexplained, forecasts
         start = 0
         while start < len(losses):
             state = self._seen, self._is_worse, self._totals, self._wealth
             is_settled = np.zeros(len(self._margins), bool)
-            start += _kernel(*state, self._margins, losses[start:], forecasts[start:], is_settled)
+            whole, own, expected = (each[start:] for each in outcomes)
+            start += _kernel(*state, self._margins, whole, own, expected, is_settled)
             for risk in np.flatnonzero(is_settled).tolist():
                 yield self._turn(risk, start - 1)
 
@@ -120,6 +128,7 @@ def _kernel(
     wealth: NDArray[np.float64],
     margins: NDArray[np.float64],
     losses: NDArray[np.float64],
+    unexplained: NDArray[np.float64],
     forecasts: NDArray[np.float64],
     is_settled: NDArray[np.bool_],
 ) -> int:
@@ -135,7 +144,8 @@ def _kernel(
                 needed[risk] = math.exp(
                     RECOVERY_NATS if is_worse[risk] else margins[risk, 0] - spared
                 )
-            loss, forecast = losses[i, risk], forecasts[i, risk]
+            loss = losses[i, risk] if is_worse[risk] else unexplained[i, risk]
+            forecast = forecasts[i, risk]
             totals[risk, _RUN, _OUTCOMES] += totals[risk, _RUN, _CASES] > 0
             if math.isnan(loss):
                 continue

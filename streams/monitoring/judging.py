@@ -188,8 +188,8 @@ class Judging:
             return Occasion(name, first + row + 1, batch.moment_of(turns[row]).judged_at)
 
         health, has_note = findings.health, outcomes.has_note
-        left_out = blind_among(outcomes, model.groups) | monitor.incidents.troubled
-        events += health.note_outcomes(outcomes, left_out, occasion_of)
+        blind, troubled = blind_among(outcomes, model.groups), monitor.incidents.troubled
+        events += health.note_outcomes(outcomes, blind, troubled, occasion_of)
         for row, result in health.changes_in_notes(has_note):
             events += health.warnings.update(result, occasion_of(row))
         findings.judged += len(outcomes)

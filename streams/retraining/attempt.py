@@ -120,23 +120,19 @@ class _Attempt:
         self, cases: list[ArchivedCase]
     ) -> tuple[list[ArchivedCase], list[Case], list[Pathway]]:
         """The cases to learn from, those for the gate, and the pathways that the first show."""
-        # A first try at a pathway needs every affected case since the alarm for its gate.
-        shares = (
-            (1.0, schedule.GATE_SHARE)
-            if self._job.step == "recalibrate"
-            else (schedule.GATE_SHARE,)
-        )
-        for share in shares:
-            learned, unseen = self._divide(cases, share)
-            pathways = self._pathways_among([each.case for each in learned])
-            if pathways:
-                break
-        return learned, unseen, pathways
+        # A first try at a pathway needs every affected case since the alarm for its gate. Those
+        # may show that the change is everyone's after all, and have no other say.
+        if self._job.step == "recalibrate" and self._pathways_among(cases):
+            learned, unseen = self._divide(cases, share=1.0)
+            if pathways := self._pathways_among(learned):
+                return learned, unseen, pathways
+        learned, unseen = self._divide(cases, schedule.GATE_SHARE)
+        return learned, unseen, self._pathways_among(learned)
 
-    def _pathways_among(self, cases: Sequence[Case]) -> list[Pathway]:
+    def _pathways_among(self, cases: Sequence[ArchivedCase]) -> list[Pathway]:
         if self._live is None or self._job.incident_id is None:
             return []
-        return find_pathways(self._live, cases, self._rules.subgroups)
+        return find_pathways(self._live, [each.case for each in cases], self._rules.subgroups)
 
     def _divide(
         self, cases: list[ArchivedCase], share: float

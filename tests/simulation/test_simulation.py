@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from streams.monitoring import answer, judging
-from streams.monitoring.drift import incidents, missing_labels
+from streams.monitoring.drift import missing_labels
+from streams.monitoring.incidents import resolution
 from streams.monitoring.join import label_wait, placing, queue
 from streams.monitoring.join.inference_progress import InferenceProgress
 from tests.simulation.hospital import HABITS, Hospital
@@ -59,7 +60,11 @@ FAULTS = {
         lambda h: h.habit == "only overrides" and math.isinf(h.changed_at),
         "steady",
     ),
-    "resolving on little evidence": ([(incidents, "EVIDENCE_NEEDED", 1.0)], changes, "resolved"),
+    "resolving on little evidence": (
+        [(resolution, "EVIDENCE_NEEDED", 1.0), (resolution, "LEAST_EVIDENCE", 1.0)],
+        changes,
+        "resolved",
+    ),
     "not waiting for inference": (
         [(InferenceProgress, "observe", takes_inference_to_be_done)],
         lambda h: changes(h) and h.partitions > 1 and h.during("inference stopped", h.changed_at),

@@ -55,9 +55,17 @@ class Harm:
                 self._tracker.assume(risk, weight * cases, weight * errors, weight * cases / 2)
 
     def follow(
-        self, earlier: Outcomes, outcomes: Outcomes, troubled: NDArray[np.bool_]
+        self,
+        earlier: Outcomes,
+        outcomes: Outcomes,
+        troubled: NDArray[np.bool_],
+        explained: NDArray[np.bool_],
     ) -> list[Verdict]:
-        """While a model is `troubled` by an incident, its forecast says nothing of scarcity."""
+        """While a model is `troubled`, its forecast says nothing of scarcity.
+
+        Where a change of labels is `explained` by an incident, only the harm that the model itself
+        expects is news.
+        """
         scale, rows, labels = self._model.scale, outcomes.probabilities, outcomes.labels
         losses = np.full((len(outcomes), SCARCE + len(scale.classes)), np.nan)
         forecasts = np.full_like(losses, 0.5)
@@ -74,20 +82,25 @@ class Harm:
             is_other = labels[:, None] != np.arange(len(scale.classes))
             losses[:, SCARCE:] = np.where(troubled[:, None], np.nan, is_other)
             forecasts[:, SCARCE:] = 1 - rows
-        verdicts = list(self._tracker.scan(losses, forecasts))
+        news = losses.copy()
+        news[explained, :OVER_THE_LIMIT] = np.nan
+        if scale.ranks and explained.any():
+            news[explained, UNDER_TRIAGE] = outcomes.chances_of_under_triage(scale)[explained]
+        verdicts = list(self._tracker.scan(losses, forecasts, news))
         self._memory.tracker = self._tracker.snapshot()
         return verdicts
 
-    def warning(self, verdict: Verdict, onset: Onset) -> CheckResult | None:
+    def warning(self, verdict: Verdict, onset: Onset, is_explained: bool) -> CheckResult | None:
         """For any risk but the limit."""
         if verdict.risk >= SCARCE:
             return self._scarcity(verdict, onset)
         cases, seen, usual = verdict.cases, verdict.observed, verdict.usual
         most_urgent = (self._model.scale.urgency or [""])[0]
+        were = "were expected to be" if is_explained else "were"
         name, what = {
             UNDER_TRIAGE: (
                 "under_triage",
-                f"{percent(seen / cases)} of {cases:,} referrals were under-triaged, against "
+                f"{percent(seen / cases)} of {cases:,} referrals {were} under-triaged, against "
                 f"{percent(usual)}",
             ),
             URGENT_MISSED: (

@@ -104,10 +104,11 @@ class ModelHealth(msgspec.Struct):
     def note_outcomes(
         self,
         outcomes: Outcomes,
-        left_out: NDArray[np.bool_],
+        blind: NDArray[np.bool_],
+        troubled: NDArray[np.bool_],
         occasion_of: Callable[[int], Occasion],
     ) -> Iterator[DriftEvent]:
-        rows, wrong = (~left_out & ~outcomes.assumed).nonzero()[0], outcomes.wrong
+        rows, wrong = (~blind & ~outcomes.assumed).nonzero()[0], outcomes.wrong
         doubts = 1 - outcomes.probabilities.max(axis=1)
         while len(rows):
             room = AGREEMENT_BLOCK - self.seen
@@ -116,7 +117,7 @@ class ModelHealth(msgspec.Struct):
             self.errors += int(wrong[block].sum())
             self.expected_errors += float(doubts[block].sum())
             if self.seen == AGREEMENT_BLOCK:
-                if result := self._agreement():
+                if not troubled[block[-1]] and (result := self._agreement()):
                     yield from self.warnings.update(result, occasion_of(int(block[-1])))
                 self.seen, self.errors, self.expected_errors = 0, 0, 0.0
 

@@ -126,7 +126,9 @@ class ModelMonitor:
             self._step(each, moment_of(each.position - first))
             for each in self.incidents.follow(outcomes)
         ]
-        for verdict in self._harm.follow(earlier, outcomes, self.incidents.troubled):
+        for verdict in self._harm.follow(
+            earlier, outcomes, self.incidents.troubled, self.incidents.explained
+        ):
             evidence, position = leading_to(verdict.row, verdict.span), first + verdict.row
             if verdict.risk == OVER_THE_LIMIT:
                 steps += self._follow_limit(verdict, evidence, position, moment_of(verdict.row))
@@ -173,7 +175,11 @@ class ModelMonitor:
     def _warn(
         self, verdict: Verdict, evidence: Outcomes, position: int, moment: Moment
     ) -> Iterator[DriftEvent]:
-        if result := self._harm.warning(verdict, _onset_of(verdict, evidence, position)):
+        onset, is_explained = (
+            _onset_of(verdict, evidence, position),
+            self.incidents.explained[verdict.row],
+        )
+        if result := self._harm.warning(verdict, onset, is_explained):
             occasion = Occasion(self._model.version, position, moment.judged_at)
             yield from self._warnings.update(result, occasion)
 

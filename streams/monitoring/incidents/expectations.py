@@ -70,6 +70,14 @@ class Expectations:
             return np.ones(len(outcomes), bool)
         return ~outcomes.within(reduce(Cohort.joined, own))
 
+    def explained(self, outcomes: Outcomes) -> NDArray[np.bool_]:
+        changed = [each.cohort for each in self.open if each.kind == "real"]
+        return (
+            outcomes.within(reduce(Cohort.joined, changed))
+            if changed
+            else np.zeros(len(outcomes), bool)
+        )
+
     def concerned(self, incident: Incident, outcomes: Outcomes) -> NDArray[np.bool_]:
         cohort = incident.cohort
         return self.unaffected(outcomes) if cohort.is_everyone else outcomes.within(cohort)

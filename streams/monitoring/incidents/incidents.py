@@ -92,15 +92,19 @@ class Incidents:
     def follow(self, outcomes: Outcomes) -> Iterator[Development]:
         """Afterwards `evidence` has each alarm detector's, with cohorts and corrections.
 
-        And `troubled` says after which outcomes the model's own forecast was in doubt.
+        And `troubled` says after which outcomes the model's own forecast was in doubt, and
+        `explained` which outcomes an open `real` incident was about.
         """
         self.evidence, done = self._alarms.blank_evidence(len(outcomes)), 0
-        self.troubled = np.zeros(len(outcomes), bool)
+        self.troubled, self.explained = np.zeros((2, len(outcomes)), bool)
         while done < len(outcomes):
             refit_at = self._expected.layers[-1].refit_at
             size = min(MAX_STRIDE, refit_at - self.judged if refit_at else MAX_STRIDE)
             self.troubled[done : done + size] = self._is_troubled
             taken, alarm = self._advance(outcomes[done : done + size], done)
+            self.explained[done : done + taken] = self._expected.explained(
+                outcomes[done : done + taken]
+            )
             done += taken
             if alarm:
                 yield from self._answer(alarm)

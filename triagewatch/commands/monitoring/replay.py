@@ -1,4 +1,4 @@
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -47,12 +47,8 @@ def replay(
     columns = Columns(text, label, referral_id, received_at, labelled_at, dates)
     subgroups = subgroups_in(table, options.comma_list(*by or ()), settings.subgroups)
     rules = settings.monitor_rules, settings.retraining_rules
-    with (
-        TemporaryDirectory() as home,
-        open_csv(out, file) if out else nullcontext() as writer,
-        closing(Replay(Path(home), model, *rules, retrain, subgroups)) as loop,
-    ):
-        played = TableReplay(table, columns, loop)
+    with TemporaryDirectory() as home, open_csv(out, file) if out else nullcontext() as writer:
+        played = TableReplay(table, columns, Replay(Path(home), model, *rules, retrain, subgroups))
         with progress_bars() as progress:
             for event in played.play(progress):
                 if isinstance(event, ModelEvent) or signals or event.scope == "incident":

@@ -78,3 +78,12 @@ def test_a_suggestion_that_is_no_class_is_a_dead_letter():
     rig.predict(1, suggested="c")
     rig.run()
     assert "suggested" in rig.read(TOPICS.dead_letters)[0]["reason"]
+
+
+def test_a_change_of_labels_is_said_once_but_harm_beside_it_is_not_hidden():
+    clinic = Clinic(6000)
+    clinic.labels[2000:] = (clinic.labels - (clinic.chance.random(6000) < 0.5)).clip(0)[2000:]
+    assert [event.kind for event in events_of(clinic.rows, clinic.labels)] == ["real"]
+    clinic.rows[4000:] = blunted(4000)[0][4000:]
+    harm = [event for event in events_of(clinic.rows, clinic.labels) if event.kind == "degraded"]
+    assert 4000 < harm[0].position < 4400
