@@ -139,7 +139,9 @@ def pathway_run(lab: Lab, number: int) -> dict[str, tuple[int, int]]:
 
 
 def pathways(lab: Lab) -> None:
-    runs = list(on_every_core(partial(pathway_run, lab), range(len(changes.PATHWAYS))))
+    shares = [lab.notes.matching(pathway.pattern).mean() for pathway in changes.PATHWAYS]
+    numbers = [number for number, share in enumerate(shares) if share >= 0.01]
+    runs = list(on_every_core(partial(pathway_run, lab), numbers))
     totals = np.sum([list(run.values()) for run in runs], axis=0)
     for name, (ours, regular) in zip(("in all", "on the pathways"), totals.T, strict=True):
         target = f"half the excess errors of retraining regularly, {name}"

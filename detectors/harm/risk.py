@@ -16,14 +16,16 @@ RISK_BLOCK = 250
 BASELINE_CASES, BASELINE_OUTCOMES = 2000, 3000
 FEWEST_BASELINE_CASES = 15
 SUSPECT_NATS = 2.0  # a risk that may be rising teaches its baseline nothing
-RECOVERY_NATS = 7.0
+# To be back, a risk must be clearly under this much of the way from its baseline to its worst.
+RECOVERY_NATS, RECOVERY_SHARE = 8.0, 0.35
 MOST_NATS_SPARED = 4.0
 # A shorter run may be of overrides alone, as when a site has just stopped sending confirmations.
 SHORTEST_RUN = 50
 # The bets, as factors on the odds. To recover, each is turned over.
 RISES = (1.3, 1.7, 2.5, 6.0)
 
-_BASELINE, _EARLIER, _LATEST, _RUN = range(4)  # the last is since the evidence was last nothing
+# A run is since the evidence was last nothing. The worst is the run that made a risk worse.
+_BASELINE, _EARLIER, _LATEST, _RUN, _WORST = range(5)
 _CASES, _OBSERVED, _EXPECTED, _OUTCOMES = range(4)
 
 
@@ -72,7 +74,7 @@ class RiskTracker:
     def __init__(self, margins: Sequence[Margin]) -> None:
         self._margins = np.array(margins, float).reshape(-1, len(Margin._fields))
         self._seen, self._is_worse = np.zeros(1, np.int64), np.zeros(len(margins), bool)
-        self._totals = np.zeros((len(margins), 4, 4))
+        self._totals = np.zeros((len(margins), _WORST + 1, 4))
         self._wealth = np.ones((len(margins), len(RISES)))
 
     def assume(self, risk: int, cases: float, observed: float, expected: float) -> None:
@@ -99,6 +101,10 @@ class RiskTracker:
             for risk in np.flatnonzero(is_settled).tolist():
                 yield self._turn(risk, start - 1)
 
+    def overrule(self, recovery: Verdict) -> None:
+        """The risk is still worse, and must show again that it is back."""
+        self._is_worse[recovery.risk] = True
+
     def snapshot(self) -> bytes:
         state = b"".join(array.tobytes() for array in self._state)
         return snapshots.pack(self.name, (len(self._margins),), state)
@@ -115,8 +121,9 @@ class RiskTracker:
         cases, observed, expected, span = totals[_RUN].tolist()
         usual = float(totals[_BASELINE, _OBSERVED] / max(1, totals[_BASELINE, _CASES]))
         self._is_worse[risk] ^= True
-        totals[_EARLIER:], self._wealth[risk] = 0, 1
-        is_worse = bool(self._is_worse[risk])
+        if is_worse := bool(self._is_worse[risk]):
+            totals[_WORST] = totals[_RUN]
+        totals[_EARLIER:_WORST], self._wealth[risk] = 0, 1
         return Verdict(row, risk, is_worse, int(span), int(cases), observed, expected, usual)
 
 
@@ -138,7 +145,7 @@ def _kernel(
         any_settled = False
         for risk in range(len(margins)):
             if i == 0 or seen[0] % RISK_BLOCK == 0:
-                bars[risk] = _bar(totals[risk, _BASELINE], margins[risk], is_worse[risk])
+                bars[risk] = _bar(totals[risk], margins[risk], is_worse[risk])
                 cases, _, _, outcomes = totals[risk, _BASELINE]
                 spared = min(math.log(max(1.0, outcomes / max(1.0, cases))), MOST_NATS_SPARED)
                 needed[risk] = math.exp(
@@ -155,7 +162,7 @@ def _kernel(
                 totals[risk, part, _OBSERVED] += loss
                 totals[risk, part, _EXPECTED] += forecast
             bar = forecast * bars[risk] / (1 + (bars[risk] - 1) * forecast)
-            bar += margins[risk, 3] * (1 - bar)
+            bar += margins[risk, 3] * (1 - bar) * (not is_worse[risk])
             most, middling = 1.0, 1.0
             for bet in range(len(RISES) * (bars[risk] > 0)):
                 rise = 1 / RISES[bet] if is_worse[risk] else RISES[bet]
@@ -178,19 +185,27 @@ def _kernel(
 
 
 @compiled
-def _bar(baseline: NDArray[np.float64], margin: NDArray[np.float64], is_worse: bool) -> float:
+def _bar(totals: NDArray[np.float64], margin: NDArray[np.float64], is_worse: bool) -> float:
     """The factor on a forecast's odds that is bet against, or 0 while too little is known."""
     _, odds, deviations, _, has_baseline = margin
-    cases, observed, expected, _ = baseline
     if not has_baseline:
         return float(odds)
-    if cases < FEWEST_BASELINE_CASES:
+    if totals[_BASELINE, _CASES] < FEWEST_BASELINE_CASES:
         return 0.0
+    rise, error = _rise(totals[_BASELINE])
+    bar = rise * math.exp(deviations * error) * odds
+    if is_worse:
+        bar = max(bar, rise * (_rise(totals[_WORST])[0] / rise) ** RECOVERY_SHARE)
+    return float(bar)
+
+
+@compiled
+def _rise(totals: NDArray[np.float64]) -> tuple[float, float]:
+    """The factor on the forecasts' odds, and the standard error of its logarithm."""
+    cases, observed, expected, _ = totals
     losses, others = observed + 0.5, cases - observed + 0.5
     rise = losses / others * (cases - expected + 0.5) / (expected + 0.5)
-    error = math.exp(deviations * math.sqrt(1 / losses + 1 / others))
-    # Back within a further tolerance is back, or a risk near the bar would never be either.
-    return float(rise * error * odds * (odds if is_worse else 1.0))
+    return rise, math.sqrt(1 / losses + 1 / others)
 
 
 @compiled

@@ -1,5 +1,7 @@
 """Whether a model serves patients worse than it did, even if it is still calibrated."""
 
+from collections.abc import Callable
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +27,18 @@ PROVEN = Margin(nats=11.5, has_baseline=False)
 CLEARLY_SCARCE, FORECAST_STANDS_FOR = Margin(nats=9.0, odds=1.1, deviations=0.5), (700, 665, 665)
 RARE = 0.08  # a commoner class that dwindles shows in the other detectors, or in `agreement`
 MOST_APPROVAL_CASES = 500  # so that the first outcomes that are watched have a say too
+LATELY = 1000  # outcomes
+# No harm is over while further labels have gone missing: half of this share or of the limit, or
+# where only overrides are labelled, a third of those.
+MOST_MISSING, LEAST_OF_THE_OVERRIDES = 0.05, 2 / 3
 _THEN = "when the model was approved or first watched"
 
 
 class HarmMemory(msgspec.Struct):
     tracker: bytes = b""
     scarce: list[int] = []  # the classes that have been reported
+    # By risk, the share that had labels when it became worse, or None if agreement was assumed.
+    labelled_shares: dict[int, float | None] = {}
 
 
 class Harm:
@@ -60,11 +68,12 @@ class Harm:
         outcomes: Outcomes,
         troubled: NDArray[np.bool_],
         explained: NDArray[np.bool_],
+        leading_to: Callable[[int, int], Outcomes],
     ) -> list[Verdict]:
         """While a model is `troubled`, its forecast says nothing of scarcity.
 
         Where a change of labels is `explained` by an incident, only the harm that the model itself
-        expects is news.
+        expects is news. `leading_to` gives that many outcomes, up to a row.
         """
         scale, rows, labels = self._model.scale, outcomes.probabilities, outcomes.labels
         losses = np.full((len(outcomes), SCARCE + len(scale.classes)), np.nan)
@@ -86,7 +95,16 @@ class Harm:
         news[explained, :OVER_THE_LIMIT] = np.nan
         if scale.ranks and explained.any():
             news[explained, UNDER_TRIAGE] = outcomes.chances_of_under_triage(scale)[explained]
-        verdicts = list(self._tracker.scan(losses, forecasts, news))
+        verdicts = []
+        for verdict in self._tracker.scan(losses, forecasts, news):
+            if verdict.is_worse:
+                lately = leading_to(verdict.row, LATELY)
+                share = None if lately.assumed.any() else lately.labelled_share
+                self._memory.labelled_shares[verdict.risk] = share
+            elif self._may_be_hidden(verdict, leading_to(verdict.row, verdict.span)):
+                self._tracker.overrule(verdict)
+                continue
+            verdicts.append(verdict)
         self._memory.tracker = self._tracker.snapshot()
         return verdicts
 
@@ -96,7 +114,7 @@ class Harm:
             return self._scarcity(verdict, onset)
         cases, seen, usual = verdict.cases, verdict.observed, verdict.usual
         most_urgent = (self._model.scale.urgency or [""])[0]
-        were = "were expected to be" if is_explained else "were"
+        were = "were expected to be" if is_explained and verdict.is_worse else "were"
         name, what = {
             UNDER_TRIAGE: (
                 "under_triage",
@@ -110,11 +128,13 @@ class Harm:
             ),
             DISCRIMINATION: (
                 "discrimination",
-                f"the model tells patients apart less well: its AUC is {1 - seen / cases:.2f}, "
+                f"the model tells patients apart with an AUC of {1 - seen / cases:.2f}, "
                 f"against {1 - usual:.2f}",
             ),
         }[verdict.risk]
-        summary = f"{since(onset)}, {what} {_THEN}." if verdict.is_worse else None
+        summary = f"{since(onset)}, {what} {_THEN}."
+        if not verdict.is_worse:
+            return CheckResult(name, None, ending=summary)
         return CheckResult(name, summary, "degraded", onset=onset)
 
     def breach(self, verdict: Verdict, onset: Onset) -> str:
@@ -124,6 +144,16 @@ class Harm:
             f"{since(onset)}, {percent(verdict.observed / verdict.cases)} of {verdict.cases:,} "
             f"referrals were under-triaged; the limit is {100 * self.limit:g}%."
         )
+
+    def _may_be_hidden(self, recovery: Verdict, evidence: Outcomes) -> bool:
+        """Whether the labels that showed the harm may have gone missing, rather than stopped."""
+        if recovery.risk >= SCARCE or (recovery.risk == OVER_THE_LIMIT and not self.limit):
+            return False
+        if (then := self._memory.labelled_shares.get(recovery.risk)) is None:
+            expected = (1 - evidence.probabilities.max(axis=1)).sum()
+            return bool(evidence.wrong.sum() < LEAST_OF_THE_OVERRIDES * expected)
+        harmful = self.limit if recovery.risk == OVER_THE_LIMIT and self.limit else MOST_MISSING
+        return evidence.labelled_share < then * (1 - harmful / 2)
 
     def _scarcity(self, verdict: Verdict, onset: Onset) -> CheckResult | None:
         label, reported, cases = verdict.risk - SCARCE, self._memory.scarce, verdict.cases

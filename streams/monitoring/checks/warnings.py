@@ -19,6 +19,7 @@ class CheckResult(NamedTuple):
     expected_accuracy: float | None = None
     onset: Onset | None = None
     withheld: tuple[WithheldTerms, ...] = ()
+    ending: str | None = None  # how things now stand, if all is well
 
 
 class Occasion(NamedTuple):
@@ -63,6 +64,6 @@ class Warnings(msgspec.Struct):
                         "raised_at": raised_at,
                         "position": max(warning.position, occasion.position),
                         "level": "resolved",
-                        "summary": f"This is over: {warning.summary}",
+                        "summary": f"This is over: {result.ending or warning.summary}",
                     }
                 )

@@ -127,7 +127,7 @@ class ModelMonitor:
             for each in self.incidents.follow(outcomes)
         ]
         for verdict in self._harm.follow(
-            earlier, outcomes, self.incidents.troubled, self.incidents.explained
+            earlier, outcomes, self.incidents.troubled, self.incidents.explained, leading_to
         ):
             evidence, position = leading_to(verdict.row, verdict.span), first + verdict.row
             if verdict.risk == OVER_THE_LIMIT:

@@ -17,6 +17,8 @@ from streams.monitoring.notes.notes import Notes
 StoredColumns = dict[str, tuple[tuple[int, ...], bytes]]  # each one's shape and bytes, by name
 
 NOT_SUGGESTED = -1
+# Different patients do share a short note, such as "chest pain", and over weeks a templated one.
+TERMS_OF_A_COPY, COPIED_WITHIN = 7, 10
 
 
 def objects(items: Collection[object]) -> NDArray[np.object_]:
@@ -69,6 +71,17 @@ class Outcomes:
     @property
     def has_note(self) -> NDArray[np.bool_]:
         return self.terms.astype(bool)
+
+    @property
+    def is_a_copy(self) -> NDArray[np.bool_]:
+        """Of a note just before it, and so probably the same patient under another id."""
+        notes = self.terms.tolist()
+        return np.array(
+            [
+                len(note) >= TERMS_OF_A_COPY and note in notes[max(0, row - COPIED_WITHIN) : row]
+                for row, note in enumerate(notes)
+            ]
+        )
 
     @property
     def memberships(self) -> tuple[Memberships, Memberships]:

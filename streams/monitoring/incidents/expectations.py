@@ -94,6 +94,7 @@ class Expectations:
         """A return towards the model's own forecast is no new change."""
         forecasts = [forecast(layers, outcomes) for layers in (self.layers[:1], self.layers)]
         predicted = outcomes.probabilities.argmax(axis=1)
+        counted = counted & ~outcomes.is_a_copy
         columns = predicted, outcomes.labels, forecasts, counted, *outcomes.memberships
         return Stretch(self.table, *columns, MIN_REFERRALS_A_TERM)
 

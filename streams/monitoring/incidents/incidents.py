@@ -283,7 +283,8 @@ class Incidents:
         self.recent, test = self.recent.with_terms(self._notes), incident.resolution
         start, before = max(0, len(self.recent) - test.run), self._expected.before(incident)
         evidence, test.evidence, test.run = self.recent[start:], 0.0, 0
-        if test.lacks_labels(evidence.labelled_share):
+        is_diluted = test.is_diluted(self._expected.overrides(incident, evidence))
+        if is_diluted or test.lacks_labels(evidence.labelled_share):
             return
         if incident.kind == "miscalibrated" and not self._fits_as_given(incident, start):
             return

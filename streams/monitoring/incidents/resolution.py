@@ -26,6 +26,7 @@ MOST_FROM_A_WEAK_RUN = 3.0
 # How far the time before the onset may raise the old forecast's odds. It is little for everyone,
 # as a mild change may have begun long before it seemed to.
 MOST_USUAL_ODDS, MOST_USUAL_ODDS_OF_A_COHORT = 1.2, 3.0
+MOST_GROWTH = 2.5  # of a cohort; a change would still be seen in it
 FLOOR = 0.002
 
 
@@ -65,6 +66,7 @@ class ResolutionTest(msgspec.Struct):
     fits: list[float] = []  # the evidence for each size of change, since the onset
     usual_odds: float = 1.0
     least_share: float = 0.0  # a smaller one is lost among the usual overrides
+    cohort_share: float = 1.0  # of the outcomes that could have the override, at the alarm
     needed: float = EVIDENCE_NEEDED
 
     def size_up(self, cohort: Cohort, before: Overrides, since: Overrides) -> None:
@@ -76,8 +78,8 @@ class ResolutionTest(msgspec.Struct):
         self.share = max(0.01, (seen - expected) / (cases - expected + 1) / 2)
         self.least_share = expected / max(1, cases) / 2
         self.fits = self._log_ratios(since, _sizes(cohort)).sum(axis=0).tolist()
-        size = 1 if cohort.is_everyone else min(1, (cases + 1) / len(since.counts))
-        self.needed = max(LEAST_EVIDENCE, EVIDENCE_NEEDED + math.log(size))
+        self.cohort_share = 1 if cohort.is_everyone else min(1, (cases + 1) / len(since.counts))
+        self.needed = max(LEAST_EVIDENCE, EVIDENCE_NEEDED + math.log(self.cohort_share))
         self.evidence, self.run = 0.0, 0
 
     @property
@@ -87,6 +89,10 @@ class ResolutionTest(msgspec.Struct):
     def lacks_labels(self, labelled_share: float) -> bool:
         """Whether the overrides may have gone missing, rather than stopped."""
         return not self.counts_assumed and labelled_share < self.labelled_share * (1 - self.share)
+
+    def is_diluted(self, run: Overrides) -> bool:
+        """Whether others have joined its cohort, as when a new template has the word."""
+        return bool(run.counts.mean() > MOST_GROWTH * self.cohort_share)
 
     def scan(self, cohort: Cohort, overrides: Overrides, weak: NDArray[np.bool_]) -> Trace:
         sizes = _sizes(cohort)

@@ -87,3 +87,10 @@ def test_a_change_of_labels_is_said_once_but_harm_beside_it_is_not_hidden():
     clinic.rows[4000:] = blunted(4000)[0][4000:]
     harm = [event for event in events_of(clinic.rows, clinic.labels) if event.kind == "degraded"]
     assert 4000 < harm[0].position < 4400
+
+
+def test_upgrades_that_are_still_to_come_end_no_harm():
+    rows, labels = blunted(2000)
+    labels[4000:][labels[4000:] < rows[4000:].argmax(axis=1)] = -1
+    events = events_of(rows, labels, max_under_triage=0.3)
+    assert {event.level for event in events if event.kind == "degraded"} == {"warning", "drift"}

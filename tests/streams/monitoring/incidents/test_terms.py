@@ -105,3 +105,17 @@ def test_a_case_mix_warning_says_which_notes_came_and_went(clinic):
     (warning,) = [event for event in clinic.events() if event.kind == "virtual"]
     assert warning.summary.endswith("More notes mention 'wheezes'. Fewer notes mention 'sunburn'.")
     assert WITHHELD not in warning.summary
+
+
+def test_a_template_that_has_the_word_resolves_nothing(clinic):
+    clinic.send_to(0, "ladder", start=2000)
+    texts = [text + " Ladder y/n" * (row >= 4000) for row, text in enumerate(clinic.texts)]
+    events = incidents_among(events_of(clinic.rows, clinic.labels, texts))
+    assert [event.level for event in events] == ["drift"]
+
+
+def test_one_note_under_many_ids_names_none_of_its_words(clinic):
+    texts = clinic.texts
+    texts[3000:3008] = ["Mr Smithson has had a cough for nine days now"] * 8
+    clinic.rows[3000:3008], clinic.labels[3000:3008] = [0.05, 0.05, 0.1, 0.8], 0
+    assert not any(event.terms for event in events_of(clinic.rows, clinic.labels, texts))
