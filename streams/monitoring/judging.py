@@ -101,8 +101,8 @@ class Judging:
         closing = {
             "level": "resolved",
             "summary": summary,
-            "taken_over_by": successor,
             "withheld": (),
+            "taken_over_by": successor,
         }
         for opening in self.changes.state.findings.openings([name]):
             update = {"event_id": stable_id(opening.incident_id, cause), "raised_at": at}

@@ -31,6 +31,10 @@ LATELY = 1000  # outcomes
 # No harm is over while further labels have gone missing: half of this share or of the limit, or
 # where only overrides are labelled, a third of those.
 MOST_MISSING, LEAST_OF_THE_OVERRIDES = 0.05, 2 / 3
+NO_URGENCY = (
+    "The limit on under-triage cannot be checked, as the model's classes have no order. List them, "
+    "most urgent first, in the setting urgency."
+)
 _THEN = "when the model was approved or first watched"
 
 
@@ -61,6 +65,11 @@ class Harm:
                 (URGENT_MISSED, approved[2:]),
             ):
                 self._tracker.assume(risk, weight * cases, weight * errors, weight * cases / 2)
+
+    @property
+    def can_check_limit(self) -> CheckResult:
+        is_unchecked = self.limit and not self._model.scale.ranks
+        return CheckResult("no_urgency", NO_URGENCY if is_unchecked else None)
 
     def follow(
         self,

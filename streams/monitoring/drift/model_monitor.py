@@ -81,9 +81,8 @@ class ModelMonitor:
             history.classes, history.urgency = scale.classes, scale.urgency
             history.confidence_only = model.confidence_only
         self._table = override_table(len(scale.classes), scale.ranks)
-        memory = self._memory = (
-            msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
-        )
+        self._memory = msgspec.msgpack.decode(snapshot, type=Memory) if snapshot else Memory()
+        memory = self._memory
         cases = model.calibration_cases
         cases = ASSUMED_CALIBRATION_CASES if cases is None else cases
         self._open, self._warnings = findings.incidents, findings.health.warnings
@@ -126,12 +125,15 @@ class ModelMonitor:
             self._step(each, moment_of(each.position - first))
             for each in self.incidents.follow(outcomes)
         ]
-        for verdict in self._harm.follow(
-            earlier, outcomes, self.incidents.troubled, self.incidents.explained, leading_to
-        ):
+        doubts = self.incidents.troubled, self.incidents.explained
+        occasion = Occasion(self._model.version, first, moment_of(0).judged_at)
+        events += self._warnings.update(self._harm.can_check_limit, occasion)
+        for verdict in self._harm.follow(earlier, outcomes, *doubts, leading_to):
             evidence, position = leading_to(verdict.row, verdict.span), first + verdict.row
             if verdict.risk == OVER_THE_LIMIT:
-                steps += self._follow_limit(verdict, evidence, position, moment_of(verdict.row))
+                steps.append(
+                    self._follow_limit(verdict, evidence, position, moment_of(verdict.row))
+                )
             else:
                 events += self._warn(verdict, evidence, position, moment_of(verdict.row))
         steps.sort(key=lambda step: step.event.position)
@@ -161,10 +163,9 @@ class ModelMonitor:
             for row in np.flatnonzero((statuses == Status.DRIFT) | starts_warning).tolist():
                 level, moment = Status(statuses[row]).name.lower(), moment_of(row)
                 position = self.incidents.judged + row + 1
+                evidence = leading_to(row, spans[row])
                 yield DriftEvent(
-                    **self._shown_by(
-                        leading_to(row, spans[row]), position, moment, WRONG, Cohort()
-                    ),
+                    **self._shown_by(evidence, position, moment, WRONG, Cohort()),
                     event_id=stable_id(self._model.version, name, level, moment.referral_id),
                     scope="signal",
                     level=level,
@@ -175,30 +176,22 @@ class ModelMonitor:
     def _warn(
         self, verdict: Verdict, evidence: Outcomes, position: int, moment: Moment
     ) -> Iterator[DriftEvent]:
-        onset, is_explained = (
-            _onset_of(verdict, evidence, position),
-            self.incidents.explained[verdict.row],
-        )
-        if result := self._harm.warning(verdict, onset, is_explained):
+        onset = _onset_of(verdict, evidence, position)
+        if result := self._harm.warning(verdict, onset, self.incidents.explained[verdict.row]):
             occasion = Occasion(self._model.version, position, moment.judged_at)
             yield from self._warnings.update(result, occasion)
 
     def _follow_limit(
         self, verdict: Verdict, evidence: Outcomes, position: int, moment: Moment
-    ) -> Iterator[Step]:
-        onset, incident = (
-            onset_at(position - len(evidence) + 1, evidence.received_at[0]),
-            self._breach,
-        )
-        if incident is None:
-            began = onset.position, float(evidence.received_at[0])
-            incident = Incident("degraded", "", *began, Layer(0), ResolutionTest(MORE_URGENT))
+    ) -> Step:
+        began = position - len(evidence) + 1, float(evidence.received_at[0])
+        test = ResolutionTest(MORE_URGENT)  # for its override alone
+        incident = self._breach or Incident("degraded", "", *began, Layer(0), test)
         self._breach = incident if verdict.is_worse else None
         level: DriftLevel = "drift" if verdict.is_worse else "resolved"
         step = Development(level, incident, "max_under_triage", position, evidence)
-        yield self._step(
-            step, moment, self._harm.breach(verdict, _onset_of(verdict, evidence, position))
-        )
+        summary = self._harm.breach(verdict, _onset_of(verdict, evidence, position))
+        return self._step(step, moment, summary)
 
     def _step(self, step: Development, moment: Moment, summary: str | None = None) -> Step:
         incident, evidence = step.incident, step.evidence

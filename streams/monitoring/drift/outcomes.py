@@ -80,7 +80,8 @@ class Outcomes:
             [
                 len(note) >= TERMS_OF_A_COPY and note in notes[max(0, row - COPIED_WITHIN) : row]
                 for row, note in enumerate(notes)
-            ]
+            ],
+            bool,
         )
 
     @property

@@ -82,14 +82,12 @@ class HistoryRecorder:
         until = step.event.position - span
         safe = max(until // 2, until - max(span, round(ONSET_MARGIN * until)))
         baseline[:] = [block for block in baseline if block.end <= safe]
+        if self._history.incidents and not baseline:
+            return self._history.incidents[0].before
         tally = sum((block.tally for block in baseline), Tally())
-        if not (baseline or self._history.incidents):  # the model is young, or its history is old
+        if not baseline:  # the model is young, or its history is from before there were baselines
             tally.add(recent[: max(0, len(recent) - step.event.position + safe)])
-        return (
-            tally
-            if tally.overall or not self._history.incidents
-            else self._history.incidents[0].before
-        )
+        return tally
 
     def _file_up_to(self, position: int) -> None:
         new = self._outcomes[self._filed - self._judged_before : position - self._judged_before]

@@ -1,7 +1,6 @@
 """Decides when one model's outcomes amount to an incident, and when it is over."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -24,23 +23,18 @@ from streams.monitoring.incidents.corrections import (
 from streams.monitoring.incidents.expectations import Expectations, Incident, IncidentKind
 from streams.monitoring.incidents.miscalibration import (
     Miscalibration,
-    log_chances,
+    fits_as_given,
     miscalibration_of,
 )
+from streams.monitoring.incidents.onsets import MIN_OUTCOMES_BEFORE, incident_of, never_fitted
 from streams.monitoring.incidents.resolution import ResolutionTest, Trace
 from streams.monitoring.notes.notes import Notes
 from streams.monitoring.rules import MonitorRules
 
 OUTCOMES_KEPT = REFIT_AGES[-1]
 MAX_STRIDE = 4096  # outcomes; what follows an alarm in a stride is scanned again
-MIN_OUTCOMES_BEFORE = 30  # fewer cannot show that the model ever fitted
 MAX_OPEN = 8  # a further change then joins the last
-# In nats. What it takes to show that a misfit began after the model's first outcome, or after an
-# open incident's onset; and that an alarm under a correction is more than a return to normal.
-ONCE_FITTED, BEGAN_LATER, NO_RETURN = 6.0, 6.0, 3.0
-
-COHORT_ONCE_FITTED = 1.5  # it has few cases to show it with
-CLEARLY_BETTER, NO_WORSE = 6.0, 3.0  # nats too
+NO_RETURN = 3.0  # nats, to show that an alarm under a correction is more than a return to normal
 
 
 class Development(NamedTuple):
@@ -102,9 +96,8 @@ class Incidents:
             size = min(MAX_STRIDE, refit_at - self.judged if refit_at else MAX_STRIDE)
             self.troubled[done : done + size] = self._is_troubled
             taken, alarm = self._advance(outcomes[done : done + size], done)
-            self.explained[done : done + taken] = self._expected.explained(
-                outcomes[done : done + taken]
-            )
+            rows = slice(done, done + taken)
+            self.explained[rows] = self._expected.explained(outcomes[rows])
             done += taken
             if alarm:
                 yield from self._answer(alarm)
@@ -124,13 +117,11 @@ class Incidents:
         """Take outcomes until a resolution test has passed or there is an alarm."""
         traces, end = [self._trace(incident, stride) for incident in self.open], len(stride)
         for incident, trace in zip(self.open, traces, strict=True):
-            end = (
-                np.flatnonzero(trace.evidence >= incident.resolution.needed).min(initial=end - 1)
-                + 1
-            )
+            passed = np.flatnonzero(trace.evidence >= incident.resolution.needed)
+            end = int(passed.min(initial=end - 1)) + 1
         evidence = {name: each[first_row : first_row + end] for name, each in self.evidence.items()}
         alarm = self._alarms.first(self._expected.watch(stride[:end]), evidence)
-        end = alarm.row + 1 if alarm else int(end)
+        end = alarm.row + 1 if alarm else end
         for incident, trace in zip(self.open, traces, strict=True):
             incident.resolution.go_to(trace, end - 1)
         self._memory.judged += end
@@ -138,11 +129,10 @@ class Incidents:
         return end, alarm
 
     def _trace(self, incident: Incident, outcomes: Outcomes) -> Trace:
-        overrides, weak = (
-            self._expected.overrides(incident, outcomes),
-            outcomes.assumed | outcomes.late,
+        overrides = self._expected.overrides(incident, outcomes)
+        return incident.resolution.scan(
+            incident.cohort, overrides, outcomes.assumed | outcomes.late
         )
-        return incident.resolution.scan(incident.cohort, overrides, weak)
 
     def _answer(self, alarm: Alarm) -> Iterator[Development]:
         recent = self.recent = self.recent.with_terms(self._notes)
@@ -152,20 +142,22 @@ class Incidents:
             return  # its gamblers keep their wealth, so it comes up again with the next such note
         if not alarm.suspect and found.cohort.is_everyone:
             found = found._replace(start=int(np.flatnonzero(stretch.counted)[-alarm.span :][0]))
+        known = incident_of(found, stretch, self._first_position, self.open)
+        known = known or (self.open[-1] if len(self.open) >= MAX_OPEN else None)
         if self._expected.everyones and found.evidence < NO_RETURN:
             self._dismiss(alarm)
-        elif (known := self._incident_of(found, stretch)) is None:
-            kind: IncidentKind = "miscalibrated" if self._never_fitted(found, stretch) else "real"
+        elif known is None:
+            kind = self._kind_of(found, stretch)
             start = 0 if kind == "miscalibrated" else found.start
             yield self._open(kind, alarm.detector, found._replace(start=start))
         elif not known.cohort.is_everyone:
-            yield self._reassign(
-                known, alarm.detector, found._replace(cohort=known.cohort.joined(found.cohort))
-            )
+            wider = found._replace(cohort=known.cohort.joined(found.cohort))
+            yield self._reassign(known, alarm.detector, wider)
         else:
             self._dismiss(alarm)
             if not alarm.suspect:
-                self._relearn()
+                self._expected.everyones[-1].further_alarms += 1
+                self._refit()
 
     def _dismiss(self, alarm: Alarm) -> None:
         if alarm.suspect:
@@ -173,38 +165,15 @@ class Incidents:
         else:
             self._alarms.restart_overall()
 
-    def _relearn(self) -> None:
-        latest = self._expected.everyones[-1]
-        latest.further_alarms += 1
-        self._refit()
-
-    def _incident_of(self, found: Explanation, stretch: Stretch) -> Incident | None:
-        """The open one that this is more of, rather than a change of its own."""
-        for incident in reversed(self.open):
-            row = self._row_of(incident.onset)
-            own, new = self._table[[incident.resolution.override, found.override]]
-            is_alike = (own <= new).all() or (new <= own).all()
-            if (incident.cohort.is_everyone or is_alike) and (
-                stretch.evidence_of_a_start(found, max(0, row)) < BEGAN_LATER
-            ):
-                return incident
-        return self.open[-1] if len(self.open) >= MAX_OPEN else None
-
-    def _never_fitted(self, found: Explanation, stretch: Stretch) -> bool:
-        """Whether the outcomes before the onset fit no better than those after it."""
-        memory, is_everyone = self._memory, found.cohort.is_everyone
+    def _kind_of(self, found: Explanation, stretch: Stretch) -> IncidentKind:
+        memory = self._memory
+        has_fitted = memory.baseline.correction and not memory.may_be_miscalibrated
         if memory.has_recovered or self._expected.everyones:
-            return False
-        if is_everyone and memory.baseline.correction and not memory.may_be_miscalibrated:
-            return False
-        if is_everyone and found.start - self._row_of(1) < MIN_OUTCOMES_BEFORE:
-            return True
-        if not is_everyone and self._row_of(1) < 0:  # it has a baseline of its own, or is new
-            return False
-        as_given = replace(stretch, forecasts=[self.recent.probabilities])
-        return as_given.evidence_of_a_start(found, 0) < (
-            ONCE_FITTED if is_everyone else COHORT_ONCE_FITTED
-        )
+            return "real"
+        if has_fitted and found.cohort.is_everyone:
+            return "real"
+        never = never_fitted(found, stretch, self._first_position, self.recent.probabilities)
+        return "miscalibrated" if never else "real"
 
     def _open(self, kind: IncidentKind, detector: str, found: Explanation) -> Development:
         evidence = self.recent[found.start :]
@@ -213,9 +182,8 @@ class Incidents:
         # If the assuming began with the change, it may only be watering a sample down.
         test.counts_assumed = bool(self.recent[: found.start][-MIN_OUTCOMES_BEFORE:].assumed.any())
         began = float(evidence.received_at[0])
-        self.open.append(
-            incident := Incident(kind, "", onset, began, Layer(onset), test, found.cohort)
-        )
+        incident = Incident(kind, "", onset, began, Layer(onset), test, found.cohort)
+        self.open.append(incident)
         incident.further_alarms = int(kind == "miscalibrated")  # its errors have no simple shape
         self._begin(incident, found.start)
         return Development("drift", incident, detector, self.judged, evidence)
@@ -272,12 +240,6 @@ class Incidents:
             self.recent = self.recent.with_terms(self._notes)
             yield self._open("miscalibrated", "calibration", Explanation(0, 0, WRONG, Cohort()))
 
-    def _fits_as_given(self, incident: Incident, start: int) -> bool:
-        """As well as its correction does. A model can be miscalibrated with too few overrides."""
-        rows, labels = forecast([incident.layer], self.recent), self.recent.labels
-        gains = log_chances(self.recent.probabilities, labels) - log_chances(rows, labels)
-        return bool(gains[start:].sum() >= CLEARLY_BETTER or gains.sum() >= -NO_WORSE)
-
     def _resolve(self, incident: Incident) -> Iterator[Development]:
         """One override has died down. The incident is over unless another has taken its place."""
         self.recent, test = self.recent.with_terms(self._notes), incident.resolution
@@ -286,19 +248,17 @@ class Incidents:
         is_diluted = test.is_diluted(self._expected.overrides(incident, evidence))
         if is_diluted or test.lacks_labels(evidence.labelled_share):
             return
-        if incident.kind == "miscalibrated" and not self._fits_as_given(incident, start):
+        if incident.kind == "miscalibrated" and not fits_as_given(
+            self.recent, incident.layer, start
+        ):
             return
         own = evidence[self._expected.concerned(incident, evidence)]
-        stretch, doubter = (
-            before.stretch(own, np.ones(len(own), bool)),
-            self._alarms.betting(before.slack),
-        )
-        rest = stretch.explain()
+        stretch = before.stretch(own, np.ones(len(own), bool))
+        rest = stretch.explain()._replace(start=start)
         if rest.override == test.override and rest.cohort not in (Cohort(), incident.cohort):
-            yield self._reassign(
-                incident, "betting", rest._replace(start=start)
-            )  # it had been drawn too widely
+            yield self._reassign(incident, "betting", rest)  # it had been drawn too widely
             return
+        doubter = self._alarms.betting(before.slack)
         if Status.DRIFT in doubter.update_many(forecast(before.layers, own), own.labels):
             yield from self._change_override(incident, stretch.everyones._replace(start=start))
             return
@@ -320,6 +280,10 @@ class Incidents:
         if is_news and len(self.open) < MAX_OPEN:
             yield self._open("real", "betting", found._replace(cohort=cohort))
 
+    @property
+    def _first_position(self) -> int:
+        return self.judged - len(self.recent) + 1
+
     def _row_of(self, position: int) -> int:
         """In `recent`. It is negative for one that is no longer there."""
-        return position - 1 - (self.judged - len(self.recent))
+        return position - self._first_position

@@ -94,3 +94,9 @@ def test_upgrades_that_are_still_to_come_end_no_harm():
     labels[4000:][labels[4000:] < rows[4000:].argmax(axis=1)] = -1
     events = events_of(rows, labels, max_under_triage=0.3)
     assert {event.level for event in events if event.kind == "degraded"} == {"warning", "drift"}
+
+
+def test_a_limit_that_cannot_be_checked_is_a_warning():
+    rig = Rig(max_under_triage=0.05)
+    rig.live("aaaaaaaaab" * 20)
+    assert [reason.cause for reason in rig.answer.reasons] == ["no_urgency"]
