@@ -145,7 +145,8 @@ def pathways(lab: Lab) -> None:
     totals = np.sum([list(run.values()) for run in runs], axis=0)
     for name, (ours, regular) in zip(("in all", "on the pathways"), totals.T, strict=True):
         target = f"half the excess errors of retraining regularly, {name}"
-        report.target(target, f"{ours} against {regular}", ours <= regular / 2)
+        # Either can beat the ideal model, and half of a negative total would be an easier mark.
+        report.target(target, f"{ours} against {regular}", ours <= min(regular, regular / 2))
 
 
 def on_every_core(work: Callable, *arguments: Sequence) -> Iterator:
