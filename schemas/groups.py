@@ -2,8 +2,9 @@
 
 import bisect
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 
 from xxhash import xxh32_hexdigest
@@ -22,8 +23,12 @@ _AGE = re.compile(
 )
 _IN_A_YEAR = {"y": 1, "m": 12, "w": 52, "d": 365}
 
+# A site has few attributes and few values, and each referral brings them again.
+_folded_name = lru_cache(1024)(fold)
 
-def group_of(attribute: str, value: object) -> str | None:
+
+@lru_cache(4096, typed=True)
+def group_of(attribute: str, value: Hashable) -> str | None:
     """Age comes in bands. Any other value is its own group, under a digest if it is very long.
 
     >>> group_of("Age", "81"), group_of("age", 4.5), group_of("site", " North ")
@@ -42,10 +47,12 @@ def group_of(attribute: str, value: object) -> str | None:
     return text or None
 
 
-def groups_in(attributes: Mapping[str, object] | None, names: Iterable[str]) -> dict[str, str]:
+def groups_in(attributes: Mapping[str, Hashable] | None, names: Iterable[str]) -> dict[str, str]:
     """The group under each of these attributes that has a value."""
-    values = {fold(name): value for name, value in (attributes or {}).items()}
-    groups = {name: group_of(name, values.get(fold(name))) for name in names} if values else {}
+    values = {_folded_name(name): value for name, value in (attributes or {}).items()}
+    groups = (
+        {name: group_of(name, values.get(_folded_name(name))) for name in names} if values else {}
+    )
     return {name: group for name, group in groups.items() if group}
 
 

@@ -1,6 +1,6 @@
 """The models that the monitor has heard of: their classes, and which still serve."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -74,7 +74,7 @@ class Versions:
         blind = [number_of(BLIND, known)] if prediction.blind else []
         return blind + numbers_of(prediction.groups or {}, known)
 
-    def groups_among(self, name: str, attributes: Mapping[str, object]) -> list[int]:
+    def groups_among(self, name: str, attributes: Mapping[str, Hashable]) -> list[int]:
         """Of a referral whose prediction names none."""
         groups = groups_in(attributes, self._rules.subgroups)
         return numbers_of(groups, self._state.by_name[name].groups)

@@ -21,7 +21,7 @@ CLEARLY_WORSE = Margin(nats=12.0, odds=1.15, deviations=2.0)
 # The error is worked out for a loss of 0 or 1. A share of rivals varies about half as much,
 # but neighbours share their rivals, so their losses rise and fall together.
 CLEARLY_WORSE_RANKING = CLEARLY_WORSE._replace(deviations=1.0, points=0.03)
-# A breach is an incident. A model that is just at its limit has one in far over 100,000 labels.
+# A breach is an incident, so it takes odds of 100,000 to 1.
 PROVEN = Margin(nats=11.5, has_baseline=False)
 # A rare class's baseline has few cases, so the model's own forecast stands in for some.
 CLEARLY_SCARCE, FORECAST_STANDS_FOR = Margin(nats=9.0, odds=1.1, deviations=0.5), (700, 665, 665)

@@ -1,6 +1,6 @@
 """Numbers the subgroups in which a model is watched."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ def number_of(name: str, known: list[str]) -> int:
     return known.index(name) + 1
 
 
-def numbers_of(groups: Mapping[str, object], known: list[str]) -> list[int]:
+def numbers_of(groups: Mapping[str, Hashable], known: list[str]) -> list[int]:
     """`groups` has each attribute's value."""
     named = ((name, group_of(name, value)) for name, value in groups.items())
     return [number_of(group_name(name, group), known) for name, group in named if group]
