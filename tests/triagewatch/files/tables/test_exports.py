@@ -81,5 +81,11 @@ def test_a_table_saved_as_json_lines_is_told_from_messages(save, kind, line, exp
 
 def test_predictions_keep_what_the_monitor_reads_from_the_same_file(save):
     table = read_table(save("p_a,p_b,blind,calibration_cases\n.2,.8,TRUE,180\n.6,.4,,\n"))
-    sent = predictions_in(table, Columns(), ["1", "2"])
+    sent = predictions_in(table, Columns(), ["1", "2"], ())
     assert [(one.blind, one.calibration_cases) for one in sent] == [(True, 180), (False, None)]
+
+
+def test_predictions_keep_the_level_that_was_shown_and_their_groups(save):
+    table = read_table(save("p_a,p_b,suggested,Age\n.2,.8,a,81\n.6,.4,,\n"))
+    sent = predictions_in(table, Columns(), ["1", "2"], ["age"])
+    assert [(each.suggested, each.groups) for each in sent] == [("a", {"age": "75+"}), (None, None)]
