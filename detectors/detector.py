@@ -54,7 +54,7 @@ class Detector(ABC):
 
     def snapshot(self) -> bytes:
         """Return the state, whose size does not grow with the stream."""
-        state = b"".join(array.tobytes() for array in self._state)
+        state = snapshots.bytes_of(self._state)
         return snapshots.pack(self.name, self._settings, state)
 
     def restore(self, snapshot: bytes) -> None:

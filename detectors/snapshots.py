@@ -45,6 +45,10 @@ def unpack(name: str, settings: tuple[float, ...], snapshot: bytes) -> bytes:
     return body[_HEADER.size + len(expected) :]
 
 
+def bytes_of(arrays: Iterable[NDArray[Any]]) -> bytes:
+    return b"".join(array.tobytes() for array in arrays)
+
+
 def fill(arrays: Iterable[NDArray[Any]], state: bytes) -> None:
     """Copy a state back into the arrays whose bytes it is."""
     offset = 0

@@ -122,10 +122,8 @@ class Replay:
         self._archive(records)
         watched = TOPICS.read_by("monitor")
         ends = {p: end for p, end in self._ends.items() if p.topic in watched}
-        ranges, has_more = (
-            ranges_of([record for record in records if record.topic in watched]),
-            True,
-        )
+        ranges = ranges_of([record for record in records if record.topic in watched])
+        has_more = True
         while has_more:
             has_more = self._monitor.step(ranges, PartitionEnds(self._now, ends), self._now)
             yield from (with_terms(event, self.notes) for event in self._monitor.raised)

@@ -31,7 +31,7 @@ def recalibrate(
     threads: int | None = None,
     new_pathways: Sequence[Pathway] = (),
 ) -> Manifest:
-    """With `new_pathways`, only they are fitted, and every other answer stays as it is.
+    """With `new_pathways`, only pathways are fitted, and answers off them stay as they are.
 
     Cases whose label the parent lacks are left out: a new class takes fine-tuning. So do new
     words: the network reads what it read before, and refuses the same notes.

@@ -124,7 +124,7 @@ class CohortDetector:
         return bool(self._registers[_SEEN])
 
     def snapshot(self) -> bytes:
-        state = b"".join(array.tobytes() for array in (self._registers, *self._in_use))
+        state = snapshots.bytes_of((self._registers, *self._in_use))
         return snapshots.pack(self.name, self._settings, state)
 
     def restore(self, snapshot: bytes) -> None:

@@ -106,7 +106,7 @@ class RiskTracker:
         self._is_worse[recovery.risk] = True
 
     def snapshot(self) -> bytes:
-        state = b"".join(array.tobytes() for array in self._state)
+        state = snapshots.bytes_of(self._state)
         return snapshots.pack(self.name, (len(self._margins),), state)
 
     def restore(self, snapshot: bytes) -> None:
@@ -163,14 +163,14 @@ def _kernel(
                 totals[risk, part, _EXPECTED] += forecast
             bar = forecast * bars[risk] / (1 + (bars[risk] - 1) * forecast)
             bar += margins[risk, 3] * (1 - bar) * (not is_worse[risk])
-            most, middling = 1.0, 1.0
+            most = 1.0
             for bet in range(len(RISES) * (bars[risk] > 0)):
                 rise = 1 / RISES[bet] if is_worse[risk] else RISES[bet]
                 ratio = (1 + (rise - 1) * loss) / (1 + (rise - 1) * bar)
                 wealth[risk, bet] = min(max(1.0, wealth[risk, bet] * ratio), needed[risk])
                 most = max(most, wealth[risk, bet])
-                middling = wealth[risk, bet] if bet == 1 else middling
-            if most == 1 or (middling == 1 and most < math.e):
+            # The mildest bet drifts above 1 by chance, and would date the run too early.
+            if most == 1 or (wealth[risk, 1] == 1 and most < math.e):
                 totals[risk, _RUN] = 0
             is_settled[risk] = (
                 most >= needed[risk] and totals[risk, _RUN, _OUTCOMES] >= SHORTEST_RUN

@@ -53,9 +53,8 @@ class StuckScoreDetector:
         self._registers[:], self._sums = (seen + len(rows), blocks, usual), sums[-1]
 
     def snapshot(self) -> bytes:
-        return snapshots.pack(
-            self.name, self._sums.shape, self._registers.tobytes() + self._sums.tobytes()
-        )
+        state = snapshots.bytes_of((self._registers, self._sums))
+        return snapshots.pack(self.name, self._sums.shape, state)
 
     def restore(self, snapshot: bytes) -> None:
         state = snapshots.unpack(self.name, self._sums.shape, snapshot)

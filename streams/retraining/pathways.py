@@ -28,10 +28,8 @@ def find_pathways(
     names = sorted(set().union(*own_groups))
     numbers = {name: number for number, name in enumerate(names, 1)}
     groups = Memberships.of([[numbers[name] for name in own] for own in own_groups])
-    terms, table = (
-        Memberships.of(list(map(terms_of, notes))),
-        override_table(len(scale.classes), scale.ranks),
-    )
+    terms = Memberships.of(list(map(terms_of, notes)))
+    table = override_table(len(scale.classes), scale.ranks)
     outcomes = trial.probabilities.argmax(axis=1), trial.labels, [trial.probabilities]
 
     found, rest = list[Pathway](), np.ones(len(notes), bool)

@@ -143,11 +143,8 @@ class _OrderedLog:
             suggested = (
                 np.full(len(rows), NOT_SUGGESTED) if own.suggested is None else own.suggested[rows]
             )
-            ids, as_times, terms = (
-                self._ids[turns[places]],
-                turns[places].astype(float),
-                np.empty(len(rows), object),
-            )
+            ids, as_times = self._ids[turns[places]], turns[places].astype(float)
+            terms = np.empty(len(rows), object)
             terms.fill(())
             if self._log.texts:
                 terms = objects(
