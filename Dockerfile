@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 RUN pip install --no-cache-dir uv && uv venv /opt/venv
 ENV VIRTUAL_ENV=/opt/venv UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 WORKDIR /src
@@ -10,7 +10,7 @@ RUN uv pip install --torch-backend cpu --requirements pyproject.toml --extra mod
 COPY . .
 RUN uv pip install --no-deps .
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 # A new volume takes its owner and mode from the folder that it is mounted on.
 RUN useradd --create-home --uid 10001 triagewatch \
     && install -d -o triagewatch -g triagewatch -m 700 \

@@ -1,5 +1,6 @@
-# The interpreter that makes .venv. Another one: make demo PYTHON=python3.12
-PYTHON ?= python3
+# The interpreter that makes .venv. ONNX Runtime has no build for Python 3.15 yet.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 
 # uv does not read pip's settings, so pass on an index that pip has been given.
@@ -57,9 +58,9 @@ services-stop:
 	@touch $@
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
-		echo "Triagewatch needs Python 3.11 or later, and $(PYTHON) is older or missing." >&2; \
-		echo "Install one and name it: make $(MAKECMDGOALS) PYTHON=python3.11" >&2; \
+	@$(PYTHON) --version 2>/dev/null | grep -qF "Python $(PYTHON_VERSION)." || { \
+		echo "Triagewatch needs Python $(PYTHON_VERSION), and $(PYTHON) is another or missing." >&2; \
+		echo "Install it and name it: make $(MAKECMDGOALS) PYTHON=/path/to/python" >&2; \
 		exit 1; }
 	@$(PYTHON) -m venv .venv >&2
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv >&2

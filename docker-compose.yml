@@ -36,7 +36,7 @@ x-health: &health
 
 services:
   kafka:
-    image: apache/kafka:4.1.1
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     stop_grace_period: 30s
     ports: ["127.0.0.1:9092:9092"]

@@ -33,7 +33,7 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         written_in = json.loads(content)["format_version"]
         manifest = None if written_in > FORMAT_VERSION else Manifest.model_validate_json(content)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise _damaged(folder, f"{MANIFEST} is not a model's manifest") from None
     if manifest is None:
         raise InputError(

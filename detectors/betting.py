@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,6 @@ WARNING_SHARE = 0.1  # of the threshold
 # release 0.1 kept one for each subgroup.
 _SEEN = 0
 
-Chance = TypeVar("Chance", float, NDArray[np.float64])
-
 
 class Slack(NamedTuple):
     """How far off a forecast may be without counting as drift."""
@@ -35,7 +33,7 @@ class Slack(NamedTuple):
     odds: float
 
     @classmethod
-    def for_cases(cls, calibration_cases: float) -> "Slack":
+    def for_cases(cls, calibration_cases: float) -> Slack:
         """What no calibration removes, plus sampling error. Tuned on emergency notes."""
         cases = max(calibration_cases, 20)
         return cls(0.004 + 3 / cases, math.exp(math.sqrt(0.09 + 23 / cases)))
@@ -126,7 +124,9 @@ class BettingDetector(Detector):
 
 
 @compiled
-def _allow(chance: Chance, floor: float, odds: float) -> Chance:
+def _allow[Chance: (float, NDArray[np.float64])](
+    chance: Chance, floor: float, odds: float
+) -> Chance:
     lifted = floor + (1 - floor) * chance
     return lifted * odds / (1 + (odds - 1) * lifted)
 

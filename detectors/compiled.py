@@ -1,15 +1,12 @@
 """Compilation of the detectors' inner loops."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from typing import cast
 
 from numba import njit
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def compiled(function: Callable[P, R]) -> Callable[P, R]:
+def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` at its first call, and cache the result wherever numba can write.
 
     The cache notices changes to the function's own file only, so a compiled function must not

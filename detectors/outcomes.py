@@ -30,7 +30,7 @@ def checked_outcome(probabilities: ArrayLike, label: int | np.integer) -> tuple[
     """Return one outcome as a batch of one, or raise ValueError."""
     try:
         rows = np.array((probabilities,), np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError("the probabilities must be a vector of numbers") from None
     if rows.ndim != 2 or rows.size < 2:
         raise ValueError("the probabilities must be a vector with two or more classes")
@@ -78,7 +78,7 @@ def checked_rows(probability_rows: ArrayLike) -> Rows:
 def _as_rows(probability_rows: ArrayLike) -> Rows:
     try:
         return np.require(np.asarray(probability_rows), np.float64, _LAYOUT)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError("the probabilities must be rows of numbers, all of one length") from None
 
 

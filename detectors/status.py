@@ -30,6 +30,6 @@ class Readings(NamedTuple):
     evidence: Evidence
 
     @classmethod
-    def blank(cls, outcomes: int, with_evidence: bool = True) -> "Readings":
+    def blank(cls, outcomes: int, with_evidence: bool = True) -> Readings:
         evidence = np.zeros(outcomes if with_evidence else 0)
         return cls(np.zeros(outcomes, np.int8), np.zeros(outcomes, np.int64), evidence)

@@ -120,7 +120,7 @@ class GateEvidence(BaseModel):
     live: Scores | None
     refusal: str | None = None
     # The same on those of the cases that its pathways cover.
-    affected: "GateEvidence | None" = Field(default=None, exclude_if=lambda value: not value)
+    affected: GateEvidence | None = Field(default=None, exclude_if=lambda value: not value)
 
 
 class Origin(BaseModel, frozen=True):

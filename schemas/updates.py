@@ -49,7 +49,7 @@ class Update(_Piece):
     former_ids: tuple[Identifier, ...] = Field(default=(), max_length=MAX_FORMER_IDS)
     merged_into: Identifier | None = None  # of a cancellation
 
-    def as_merger_into(self, referral_id: str) -> "Update":
+    def as_merger_into(self, referral_id: str) -> Update:
         """What it means for one of its former ids."""
         times = {name: getattr(self, name) for name in ("sent_at", "happened_at", "control_id")}
         return Update(event="cancel", opens="never", merged_into=referral_id, **times)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from hashlib import sha256
 from itertools import dropwhile
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from xxhash import xxh64_intdigest
 
@@ -45,11 +45,7 @@ class Decided(Protocol):
     def corrects(self) -> float | None: ...
 
 
-AnyRevision = TypeVar("AnyRevision", bound=Revised)
-AnyLabel = TypeVar("AnyLabel", bound=Decided)
-
-
-def revision_to_judge(
+def revision_to_judge[AnyRevision: Revised](
     revisions: Sequence[AnyRevision], labelled_at: float, recorded_at: float
 ) -> AnyRevision:
     """The last before the first label, or else the first that could be read. They are in order.
@@ -67,7 +63,7 @@ def revision_to_judge(
     return next((each for each in reversed(known) if time_of(each) < labelled_at), known[0])
 
 
-def label_that_counts(labels: Sequence[AnyLabel]) -> AnyLabel:
+def label_that_counts[AnyLabel: Decided](labels: Sequence[AnyLabel]) -> AnyLabel:
     """The latest; but of a visit's acuities the first, as a patient who gets worse is no error.
 
     Labels that share a time are in the order in which they came.

@@ -180,7 +180,7 @@ class Settings(BaseSettings, EhrMapping):
         return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
 
     @property
-    def broker(self) -> "Broker":
+    def broker(self) -> Broker:
         from streams.kafka.clients import Broker  # most commands need no Kafka client
 
         files = self.kafka_ca_file, self.kafka_cert_file, self.kafka_key_file
@@ -190,13 +190,13 @@ class Settings(BaseSettings, EhrMapping):
         return Broker(self.kafka, self.prefix, access)
 
     @property
-    def store(self) -> "RedisStore":
+    def store(self) -> RedisStore:
         from streams.monitoring.state.redis_store import RedisStore
 
         return RedisStore(self.redis_connection)
 
     @property
-    def redis_connection(self) -> "RedisConnection":
+    def redis_connection(self) -> RedisConnection:
         from streams.monitoring.state.redis_connection import RedisConnection
 
         access = {"ssl_ca_certs": str(self.redis_ca_file)} if self.redis_ca_file else {}

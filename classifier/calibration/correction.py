@@ -22,9 +22,7 @@ class Correction:
     moves: list[list[float]]
 
     @classmethod
-    def fit(
-        cls, rows: NDArray[np.float64], labels: NDArray[np.int64], trust: float
-    ) -> "Correction":
+    def fit(cls, rows: NDArray[np.float64], labels: NDArray[np.int64], trust: float) -> Correction:
         """`trust` is the number of cases that speak for leaving the probabilities as they are."""
         classes = rows.shape[1]
         prior = trust / classes * np.eye(classes) + UNSEEN_CASES

@@ -38,7 +38,7 @@ class Metrics:
     over_triage_rate: float | None
     classes: tuple[ClassMetrics, ...]
     confusion_matrix: tuple[tuple[int, ...], ...]  # a row a label, a column a prediction
-    suggested: "Metrics | None" = None  # the same for an operating point's levels
+    suggested: Metrics | None = None  # the same for an operating point's levels
 
 
 def measure(

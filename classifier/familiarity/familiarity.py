@@ -113,7 +113,7 @@ class Familiarity:
     def refusals(
         self, readings: Sequence[Reading], states: Sequence[NDArray[np.float32]]
     ) -> list[str | None]:
-        return list(map(self._refusal, readings, self.scores(readings, states)))
+        return list(map(self._refusal, readings, self.scores(readings, states), strict=True))
 
     def _refusal(self, reading: Reading, score: float) -> str | None:
         if is_in_another_script(reading.text, self.rules.scripts):

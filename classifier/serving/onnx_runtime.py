@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,6 @@ import onnxruntime
 
 BATCH_TOKENS = 256  # enough to keep the matrix kernels busy, few enough to stay in cache
 _FATAL_ONLY = 4  # failures reach us as exceptions
-
-Answered = TypeVar("Answered")
 
 
 def thread_count(threads: int | None) -> int:
@@ -58,7 +55,7 @@ class Engine:
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._threads = thread_count(threads)
 
-    def map(
+    def map[Answered](
         self, work: Callable[[list[int]], Answered], parts: list[list[int]]
     ) -> Iterator[Answered]:
         """Each batch's result, in order.

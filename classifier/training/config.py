@@ -32,7 +32,7 @@ class Method:
     batch_cases: int = 32
 
     @classmethod
-    def of(cls, network: Network | None = None, **choices: Any) -> "Method":
+    def of(cls, network: Network | None = None, **choices: Any) -> Method:
         """The defaults that go with `network`, overridden by the choices that are not None."""
         defaults = cls()
         if network:  # the paper's best settings
@@ -58,7 +58,7 @@ class TrainingConfig:
     max_under_triage: float | None = None
     # The cases that the model is measured on. None is for a caller that has cases of its own.
     hold_out: Literal["random", "latest"] | None = "random"
-    new_pathways: tuple["Pathway", ...] = ()  # to fit, besides any that the parent has
+    new_pathways: tuple[Pathway, ...] = ()  # to fit, besides any that the parent has
     folds: int | None = None  # cross-validate instead
     seed: int = 0
     threads: int | None = None

@@ -41,7 +41,7 @@ class Cohort(NamedTuple):
     def is_everyone(self) -> bool:
         return not (self.groups or self.terms)
 
-    def joined(self, other: "Cohort") -> "Cohort":
+    def joined(self, other: Cohort) -> Cohort:
         if self.is_everyone or other.is_everyone:
             return Cohort()
         return Cohort(*(tuple(dict.fromkeys(a + b)) for a, b in zip(self, other, strict=True)))
@@ -96,7 +96,7 @@ class Stretch:
 
     def can_name(self, found: Explanation) -> bool:
         own = found.cohort.among(self.groups, self.terms) & self.counted
-        return found.evidence >= CONVINCING and own[found.start :].sum() >= self.min_cases
+        return found.evidence >= CONVINCING and int(own[found.start :].sum()) >= self.min_cases
 
     def evidence_of_a_start(self, found: Explanation, since: int) -> float:
         """How much better its own start explains its cohort than a misfit from the row `since`."""

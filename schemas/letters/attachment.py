@@ -61,7 +61,7 @@ def read_unguarded(content: bytes, media_type: str) -> str:
 def _checked(content: bytes, media_type: str, read_embedded: Callable[[bytes, str], str]) -> str:
     try:
         text = _words(content, media_type, read_embedded).strip()
-    except (UnreadableLetterError, ImportError, MemoryError):
+    except UnreadableLetterError, ImportError, MemoryError:
         raise
     except Exception:  # a library's own message may quote the letter
         raise UnreadableLetterError(DAMAGED) from None

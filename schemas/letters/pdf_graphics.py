@@ -44,8 +44,11 @@ class _Box(NamedTuple):
     def picture(self) -> Picture:
         return Picture(self.width / _POINTS_PER_INCH, self.height / _POINTS_PER_INCH)
 
-    def area_in(self, other: "_Box") -> float:
-        shared = _Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+    def area_in(self, other: _Box) -> float:
+        shared = _Box(
+            *map(max, self[:2], other[:2], strict=True),
+            *map(min, self[2:], other[2:], strict=True),
+        )
         return shared.width * shared.height
 
 

@@ -61,7 +61,7 @@ class Picture(NamedTuple):
     height: float = _PARAGRAPH_HEIGHT
 
     @classmethod
-    def on_page(cls, width: float, height: float) -> "Picture":
+    def on_page(cls, width: float, height: float) -> Picture:
         shrink = max(1, width / _PAGE_WIDTH)
         return cls(width / shrink, height / shrink)
 
@@ -76,7 +76,7 @@ class Rendering(NamedTuple):
     pictures: tuple[Picture, ...] = ()
     fault: str = ""  # why this is not the whole letter
 
-    def then(self, inner: "Rendering") -> "Rendering":
+    def then(self, inner: Rendering) -> Rendering:
         """After one more layer of markup is removed."""
         return Rendering(inner.text, self.pictures + inner.pictures, self.fault or inner.fault)
 

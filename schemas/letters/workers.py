@@ -49,7 +49,7 @@ class _Worker:
             if not connection.poll(_MAX_WAIT_SECONDS):
                 raise UnreadableLetterError(_TOO_SLOW)
             return connection.recv_bytes()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.stop()
             is_late = process.returncode == -signal.SIGPROF
             raise UnreadableLetterError(_TOO_SLOW if is_late else _TOO_BIG) from None

@@ -28,7 +28,7 @@ class Address(NamedTuple):
     partition: int
 
     @classmethod
-    def of(cls, record: Record) -> "Address":
+    def of(cls, record: Record) -> Address:
         return cls(record.time, record.offset, record.partition)
 
 

@@ -40,7 +40,7 @@ class Content(NamedTuple):
     cancelled: bool = False
 
     @classmethod
-    def of(cls, referral: Referral) -> "Content":
+    def of(cls, referral: Referral) -> Content:
         return cls(*(getattr(referral, name) for name in cls._fields))
 
     def as_referral(self, referral_id: str, update: Update | None = None) -> Referral:
@@ -76,9 +76,7 @@ class _Visit:
     registrations: deque[object] = field(default_factory=lambda: deque(maxlen=_REGISTRATIONS_KEPT))
 
     @classmethod
-    def after(
-        cls, updates: Sequence[Update], updates_of: UpdatesOf, inherited: set[str]
-    ) -> "_Visit":
+    def after(cls, updates: Sequence[Update], updates_of: UpdatesOf, inherited: set[str]) -> _Visit:
         """Each former id is `inherited` once, so that a circle of them ends."""
         visit = cls()
         for update in _in_senders_order(updates) if updates[1:] else updates:
@@ -177,7 +175,7 @@ class _Visit:
             or _are_apart(update, self.received_at)
         )
 
-    def _inherit(self, former: "_Visit", former_id: str, update: Update) -> None:
+    def _inherit(self, former: _Visit, former_id: str, update: Update) -> None:
         """Two visits that are merged may each have a complaint, and both are kept."""
         is_renumbered = not self.is_open or self.is_merged
         carried = {part.place: part for part in update.parts}

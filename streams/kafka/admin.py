@@ -130,7 +130,7 @@ class Cluster:
         group = self._broker.group(role)
         try:
             return bool(self._admin.describe_groups([group])[group]["members"])
-        except (CoordinatorNotAvailableError, GroupIdNotFoundError):
+        except CoordinatorNotAvailableError, GroupIdNotFoundError:
             return False
 
     def fewest_replicas(self, topics: Collection[str]) -> int:

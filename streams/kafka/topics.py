@@ -34,11 +34,11 @@ class Topics(NamedTuple):
     erasures: str
 
     @classmethod
-    def under(cls, prefix: str) -> "Topics":
+    def under(cls, prefix: str) -> Topics:
         return cls(*(f"{prefix}.{name}" for name in TOPIC_NAMES))
 
     @property
-    def kinds(self) -> dict[str, type["Message"]]:
+    def kinds(self) -> dict[str, type[Message]]:
         """The message that each topic carries."""
         from schemas import DeadLetter, DriftEvent, Erasure, Label, ModelEvent, Prediction, Referral
 
@@ -75,7 +75,7 @@ class Outgoing(NamedTuple):
     time: float | None = None  # for the record; now, if None
 
     @classmethod
-    def to(cls, topic: str, message: "Message", time: float | None = None) -> "Outgoing":
+    def to(cls, topic: str, message: Message, time: float | None = None) -> Outgoing:
         return cls(topic, message.key, message.encode(), time)
 
     def __repr__(self) -> str:
@@ -93,7 +93,7 @@ class Record:
     value: bytes = field(repr=False)
     is_resubmitted: bool = False
 
-    def dead_letter(self, reason: object) -> "DeadLetter":
+    def dead_letter(self, reason: object) -> DeadLetter:
         from schemas import DeadLetter
 
         return DeadLetter(

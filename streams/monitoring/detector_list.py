@@ -27,6 +27,6 @@ DETECTORS = {
 _class_at = cache(resolve_name)
 
 
-def new_detectors(tuned: "Detector") -> list["Detector"]:
+def new_detectors(tuned: Detector) -> list[Detector]:
     """One of each, with default settings unless it is the one that is `tuned`."""
     return [tuned if n == tuned.name else _class_at(d.path)() for n, d in DETECTORS.items()]

@@ -34,7 +34,7 @@ class Trial:
     scale: Scale
 
     @classmethod
-    def of(cls, model: Classifier, cases: Sequence[Case], scale: Scale) -> "Trial":
+    def of(cls, model: Classifier, cases: Sequence[Case], scale: Scale) -> Trial:
         """On the candidate's `scale`, whose classes the live model may not all have."""
         answers = model.predict([case.note for case in cases]).probabilities
         probabilities = np.zeros((len(cases), len(scale.classes)))
@@ -48,7 +48,7 @@ class Trial:
     def answered(self) -> NDArray[np.bool_]:
         return np.asarray(~np.isnan(self.probabilities).any(axis=1))
 
-    def only(self, chosen: NDArray[np.bool_]) -> "Trial":
+    def only(self, chosen: NDArray[np.bool_]) -> Trial:
         return Trial(self.probabilities[chosen], self.labels[chosen], self.scale)
 
     @property
@@ -91,7 +91,7 @@ class GateTrials(NamedTuple):
     live: Trial | None
     affected: NDArray[np.bool_]
 
-    def part(self, chosen: NDArray[np.bool_]) -> "GateTrials":
+    def part(self, chosen: NDArray[np.bool_]) -> GateTrials:
         live = self.live.only(chosen) if self.live else None
         return GateTrials(self.candidate.only(chosen), live, self.affected[chosen])
 

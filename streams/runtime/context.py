@@ -11,7 +11,7 @@ from typing import NoReturn
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.runtime.heartbeat import Heartbeat
-from streams.runtime.retry import Result, retry_through_outages
+from streams.runtime.retry import retry_through_outages
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -31,10 +31,10 @@ class ServiceContext:
         self.topic_ids = self.retry(self.cluster.provide, needed, retention, optional)
         self.publish = self.retry(Publisher, broker).publish
 
-    def retry(self, work: Callable[..., Result], *arguments: object) -> Result:
+    def retry[Result](self, work: Callable[..., Result], *arguments: object) -> Result:
         return retry_through_outages(self.heartbeat, work, *arguments)
 
-    def perform(self, work: Callable[..., Result], *arguments: object) -> Result:
+    def perform[Result](self, work: Callable[..., Result], *arguments: object) -> Result:
         """Do `work`, which must be safe to repeat, unless the topics have changed under us."""
 
         def on_known_topics() -> Result:

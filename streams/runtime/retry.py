@@ -6,7 +6,6 @@ import re
 import sqlite3
 import ssl
 from collections.abc import Callable
-from typing import TypeVar
 
 import redis.exceptions
 from kafka.errors import KafkaError, RetriableError, UnknownBrokerIdError
@@ -18,7 +17,6 @@ LONGEST_PAUSE_SECONDS = 5
 ROOM_ON_DISK = "room on the disk"
 _REDIS_CANNOT_WRITE = re.compile("MISCONF|NOREPLICAS")  # its disk is full, or its replicas are down
 
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +54,7 @@ def server_behind(error: BaseException) -> str | None:
     return "Kafka" if isinstance(error, KafkaError) else None
 
 
-def retry_through_outages(
+def retry_through_outages[Result](
     heartbeat: Heartbeat, work: Callable[..., Result], *args: object
 ) -> Result:
     """Repeat `work`, which must be safe to repeat, until no outage stops it."""

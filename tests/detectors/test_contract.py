@@ -144,7 +144,7 @@ def test_any_kind_of_sequence_gives_the_same_answers(kind, recast):
     expected = kind().update_many(ROWS, LABELS).tolist()
     rows, labels = recast(ROWS), recast(LABELS)
     assert kind().update_many(rows, labels).tolist() == expected
-    assert list(map(kind().update, rows, labels)) == expected
+    assert list(map(kind().update, rows, labels, strict=False)) == expected
 
 
 @every_kind

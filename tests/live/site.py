@@ -108,7 +108,7 @@ class Site:
         with KafkaAdminClient(bootstrap_servers=self.kafka_address) as admin:
             try:
                 group = admin.describe_groups([name])[name]
-            except (CoordinatorNotAvailableError, GroupIdNotFoundError):
+            except CoordinatorNotAvailableError, GroupIdNotFoundError:
                 return set()
         stable = group["group_state"] == "Stable"
         return {member["member_id"] for member in group["members"] if stable}

@@ -174,7 +174,7 @@ def test_with_tls_only_a_certified_sender_is_heard(tmp_path, kafka_address, redi
         for tls in (None, stranger):
             try:
                 heard = exchange(port, block(referral(1)), tls)
-            except (ssl.SSLError, ConnectionError):
+            except ssl.SSLError, ConnectionError:
                 heard = []
             assert heard == []
         assert exchange(port, block(referral(2)), known) == [("AA", "C2", "")]

@@ -32,7 +32,7 @@ def docker_runs() -> bool:
         return False
     try:
         return bool(DockerClient(timeout=10).client.ping())
-    except (DockerException, OSError):
+    except DockerException, OSError:
         return False
 
 

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from tests.servers.errors import UnavailableError
 
-OLDEST_JAVA = 17  # What Kafka 4's broker needs.
+OLDEST_JAVA = 25
 FETCH_TIMEOUT_S = 900
 
 

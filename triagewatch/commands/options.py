@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 def _known_encoding(name: str | None) -> str | None:
     try:
         "".encode(name or "utf-8")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise BadParameter("use a name such as cp1250, shift_jis or mac_roman") from None
     return name
 

@@ -35,7 +35,7 @@ def write_report(out: Path, source: Path, store: Store, registry: Registry | Non
 
 
 def write_evidence(
-    out: Path, job: "FileJob", model: Manifest, scale: Scale, found: "Evaluation", other: str | None
+    out: Path, job: FileJob, model: Manifest, scale: Scale, found: Evaluation, other: str | None
 ) -> None:
     """`other` is the column that the model was compared with."""
     from classifier.evaluation.significance import interval  # scipy.stats is slow to import

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,6 @@ from schemas.groups import groups_in
 from triagewatch.files.columns import UNVERSIONED, Columns, probabilities_in
 from triagewatch.files.tables import Table, is_json_lines
 from triagewatch.files.tables.json_lines import NESTED, first_fields
-
-Kind = TypeVar("Kind", bound=Message)
 
 
 def holds_messages(path: Path, kind: type[Message], encoding: str | None = None) -> bool:
@@ -77,7 +74,9 @@ def predictions_in(
     )
 
 
-def _messages(kind: type[Kind], table: Table, **fields: Sequence[object]) -> Iterator[Kind]:
+def _messages[Kind: Message](
+    kind: type[Kind], table: Table, **fields: Sequence[object]
+) -> Iterator[Kind]:
     for row, values in enumerate(zip(*fields.values(), strict=True)):
         try:
             yield kind.checked(**dict(zip(fields, values, strict=True)))

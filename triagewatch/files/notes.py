@@ -16,7 +16,7 @@ PROBABILITY_DECIMALS = 6  # the engine's single precision holds no more
 
 def notes_in(table: Table, columns: Columns, features: Sequence[str]) -> list[Note]:
     texts = table.texts(columns.text or ["text"])
-    return list(map(Note, texts, table.attributes(features)))
+    return list(map(Note, texts, table.attributes(features), strict=True))
 
 
 def cases_in(

@@ -36,7 +36,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
             if file.peek(2).startswith(GZIP_SIGNATURE):
                 file = cast(io.BufferedReader, stack.enter_context(gzip.open(file)))
             yield file
-    except (gzip.BadGzipFile, zlib.error, EOFError):
+    except gzip.BadGzipFile, zlib.error, EOFError:
         raise InputError(f"{name_of(path)}: the gzip data is damaged or cut short") from None
     except OSError as error:
         raise InputError(f"cannot read {name_of(path)}: {error.strerror}") from None

@@ -128,7 +128,7 @@ def _attributes(
         try:
             if born := text_at(patient.fields, "birthDate"):
                 found["age"] = age_at(received_at or datetime.now(UTC), isoparse(born))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             lost.append("birthDate is not a date")
         found["sex"] = _SEXES.get(text_at(patient.fields, "gender"))
     found["site"] = _site_of(referral)

@@ -36,13 +36,13 @@ class Scope:
     """The resources that may refer to one another: those of a Bundle, or all that are in none."""
 
     bundle: Json | None = None
-    members: list["Resource"] = field(default_factory=list)
-    by_address: dict[str, "Resource | None"] = field(default_factory=dict)
-    by_subject: dict[str, list["Resource"]] = field(default_factory=lambda: defaultdict(list))
+    members: list[Resource] = field(default_factory=list)
+    by_address: dict[str, Resource | None] = field(default_factory=dict)
+    by_subject: dict[str, list[Resource]] = field(default_factory=lambda: defaultdict(list))
     has_encounters: bool = False
-    _back_references: dict["Resource", list["Resource"]] | None = None
+    _back_references: dict[Resource, list[Resource]] | None = None
 
-    def add(self, resource: "Resource") -> None:
+    def add(self, resource: Resource) -> None:
         self.members.append(resource)
         self.has_encounters |= resource.kind == ENCOUNTER
         self._back_references = None
@@ -57,7 +57,7 @@ class Scope:
         if resource.subject:
             self.by_subject[resource.subject].append(resource)
 
-    def _join(self, known: "Resource", new: "Resource") -> bool:
+    def _join(self, known: Resource, new: Resource) -> bool:
         """If they are versions of one resource, the older comes to stand for the newer."""
         is_history = _is_history(self.bundle or {})
         same_place = (known.kind, known.address, known.url) == (new.kind, new.address, new.url)
@@ -75,7 +75,7 @@ class Scope:
             older.replaced_by = newer
         return True
 
-    def pointing_to(self, target: "Resource") -> list["Resource"]:
+    def pointing_to(self, target: Resource) -> list[Resource]:
         """What belongs to an Encounter, was sent with a request, or amends a document."""
         if self._back_references is None:
             self._back_references = defaultdict(list)
@@ -96,7 +96,7 @@ class Scope:
         }
 
     @cached_property
-    def focus(self) -> set["Resource"]:
+    def focus(self) -> set[Resource]:
         """What a message is about."""
         headers = (each for each in self.members if each.kind == "MessageHeader")
         found = (each.resolve(focus) for each in headers for focus in dig(each.fields, "focus"))
@@ -108,9 +108,9 @@ class Resource:
     fields: Json
     scope: Scope
     url: str = ""
-    container: "Resource | None" = None
+    container: Resource | None = None
     deleted: bool = False  # it stands for a Bundle's DELETE
-    replaced_by: "Resource | None" = None
+    replaced_by: Resource | None = None
 
     def __post_init__(self) -> None:
         self.kind = text_at(self.fields, "resourceType")
@@ -119,7 +119,7 @@ class Resource:
         self.address = (own := text_at(self.fields, "id")) and f"{self.kind}/{own}"
 
     @property
-    def newest(self) -> "Resource":
+    def newest(self) -> Resource:
         """Its last version in the scope."""
         newest = self
         while newest.replaced_by:
@@ -156,23 +156,23 @@ class Resource:
         return bool(rules or fields.get("modifierExtension"))
 
     @cached_property
-    def contained(self) -> list["Resource"]:
+    def contained(self) -> list[Resource]:
         inner = dig(self.fields, "contained")
         return [
             Resource(each, self.scope, container=self) for each in inner if isinstance(each, dict)
         ]
 
     @cached_property
-    def _contained_by_id(self) -> dict[str, "Resource"]:
+    def _contained_by_id(self) -> dict[str, Resource]:
         return {text_at(each.fields, "id"): each for each in self.contained}
 
     @property
-    def related(self) -> list["Resource"]:
+    def related(self) -> list[Resource]:
         """Those that are about the same patient."""
         same = self.scope.by_subject.get(self.subject, [])
         return [each for each in (*same, *self.contained) if not (each.replaced_by or each.deleted)]
 
-    def resolve(self, reference: Any, kind: str = REQUEST) -> "Resource | None":
+    def resolve(self, reference: Any, kind: str = REQUEST) -> Resource | None:
         """`kind` is for a reference by identifier that does not give its own."""
         if not reference:
             return None

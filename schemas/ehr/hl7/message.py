@@ -47,7 +47,7 @@ def split_messages(content: bytes) -> list[bytes]:
 class Segment:
     __slots__ = ("_fields", "_message", "codes", "name")
 
-    def __init__(self, fields: list[str], message: "Hl7Message") -> None:
+    def __init__(self, fields: list[str], message: Hl7Message) -> None:
         self.name, self._fields, self._message = fields[0], fields, message
         # An observation's code, and its alternative.
         self.codes = (self.value(3), self.value(3, 4)) if self.name == "OBX" else ("", "")
@@ -99,11 +99,11 @@ class Hl7Message:
         self.event = (self.header.value(9, 2) or self.value(_OLD_EVENT_CODE)).upper()
 
     @classmethod
-    def header_of(cls, content: bytes) -> "Hl7Message":
+    def header_of(cls, content: bytes) -> Hl7Message:
         """Enough to answer it, whatever is wrong with the rest."""
         return cls(b"".join(content[:HEADER_BYTES].lstrip(_FRAMING).splitlines()[:1]))
 
-    def by_patient(self) -> list["Hl7Message"]:
+    def by_patient(self) -> list[Hl7Message]:
         """A result may be about several, each with segments of their own."""
         starts = max(("PID", "PV1"), key=lambda name: len(self.by_name.get(name, ())))
         if self.kind in ("ADT", "REF") or len(self.by_name.get(starts, ())) < 2:

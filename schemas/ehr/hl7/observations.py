@@ -34,7 +34,7 @@ class Observation(NamedTuple):
     is_hidden: bool  # it is never text, and nor are its comments
 
     @classmethod
-    def of(cls, segment: Segment, is_ignored: bool) -> "Observation":
+    def of(cls, segment: Segment, is_ignored: bool) -> Observation:
         kind, codes, status = segment.value(2), segment.codes, segment.value(11)
         subject, start = subject_of(segment.raw(3), codes), segment.raw(5)[:HEADING_LENGTH]
         is_attachment = kind in ("ED", "RP") or "^base64^" in start.lower()

@@ -96,7 +96,7 @@ class _Attachment(NamedTuple):
     data: str
 
     @classmethod
-    def of(cls, value: str, message: Hl7Message) -> "_Attachment":
+    def of(cls, value: str, message: Hl7Message) -> _Attachment:
         """By where its encoding stands, as senders often leave out a component before it."""
         if not (match := _ENCODED.search(value, endpos=HEADING_LENGTH)):
             raise UnreadableLetterError("its encoding is not A, Hex or Base64")

@@ -44,7 +44,7 @@ class Tally(msgspec.Struct):
         tally._add(rows, labels, rows.argmax(axis=1), np.zeros((len(rows), 0), np.int16))
         return tally
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         confusion = dict(Counter(self.confusion) + Counter(other.confusion))
         by_confidence = _merged(self.by_confidence, other.by_confidence)
         return Tally(confusion, by_confidence, _merged(self.by_group, other.by_group))
@@ -75,7 +75,11 @@ class Tally(msgspec.Struct):
 
 def _merged(first: dict[int, Sums], second: dict[int, Sums]) -> dict[int, Sums]:
     return {
-        key: Sums(*map(add, astuple(first.get(key, Sums())), astuple(second.get(key, Sums()))))
+        key: Sums(
+            *map(
+                add, astuple(first.get(key, Sums())), astuple(second.get(key, Sums())), strict=True
+            )
+        )
         for key in first | second
     }
 

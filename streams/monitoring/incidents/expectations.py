@@ -59,7 +59,7 @@ class Expectations:
             return Slack.for_cases(incident.layer.cases / DOUBT_PER_ALARM**incident.further_alarms)
         return Slack.for_cases(self.calibration_cases + self.baseline.cases)
 
-    def before(self, incident: Incident) -> "Expectations":
+    def before(self, incident: Incident) -> Expectations:
         earlier = self.open[: [each is incident for each in self.open].index(True)]
         return Expectations(self.table, self.calibration_cases, self.baseline, earlier)
 

@@ -46,7 +46,7 @@ class Forecast(msgspec.Struct, array_like=True, frozen=True, gc=False):
     def is_readable(self) -> bool:
         return bool(self.probabilities)
 
-    def shares_record_with(self, other: "Forecast") -> bool:
+    def shares_record_with(self, other: Forecast) -> bool:
         return abs(self.revision[0] - other.revision[0]) < SAME_RECORD_SECONDS
 
     @property
@@ -97,13 +97,13 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     labels_given: int = 0  # not counting repeats
     namesake: Receipt | None = None  # another referral that has had this id
     # The next referral to have this id, if it came while this one was waiting, as in a backlog.
-    successor: "Entry | None" = None
+    successor: Entry | None = None
     spare_decisions: list[Decision] = []  # weeks after its first label, so probably a successor's
     namesake_is_unlabelled: bool = False
     acuities: list[Decision] = []  # with their corrections, once it is known to be a visit
 
     @property
-    def with_successors(self) -> list["Entry"]:
+    def with_successors(self) -> list[Entry]:
         return [self, *(self.successor.with_successors if self.successor else ())]
 
     def add_forecast(self, forecast: Forecast, received_at: float, recorded_at: float) -> None:

@@ -22,7 +22,7 @@ class Arrival(msgspec.Struct, array_like=True, frozen=True):
     asked_at: float = 0.0  # the latest record time of a referral that our inference answered
     load_began: float = 0.0  # if they are of old referrals
 
-    def __or__(self, later: "Arrival") -> "Arrival":
+    def __or__(self, later: Arrival) -> Arrival:
         return Arrival(
             min(self.earliest_place, later.earliest_place),
             max(self.recorded_at, later.recorded_at),

@@ -38,7 +38,7 @@ def show_terms_in_state(state: State, notes: Notes) -> None:
         warnings.open = {name: _shown(event, notes) for name, event in warnings.open.items()}
 
 
-def show_terms_in_history(history: "ModelHistory", notes: Notes) -> None:
+def show_terms_in_history(history: ModelHistory, notes: Notes) -> None:
     for record in history.incidents:
         record.steps = [_shown(step, notes) for step in record.steps]
 

@@ -33,5 +33,5 @@ class Counts(msgspec.Struct):
     erased: int = 0
     dead_letters: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(*map(sum, zip(astuple(self), astuple(other), strict=True)))

@@ -38,7 +38,7 @@ class Changes:
     histories: dict[str, ModelHistory] = field(default_factory=dict)
     dropped_versions: list[str] = field(default_factory=list)
 
-    def history(self, version: str, store: "Store") -> ModelHistory:
+    def history(self, version: str, store: Store) -> ModelHistory:
         """To be changed in place."""
         if version not in self.histories:
             self.histories[version] = store.history(version)

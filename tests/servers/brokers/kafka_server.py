@@ -12,7 +12,7 @@ from tests.servers.errors import ServerError
 from tests.servers.ports import LOOPBACK, free_port
 from tests.servers.server import Server
 
-VERSION = "4.1.1"
+VERSION = "4.4.0"
 IMAGE = f"apache/kafka:{VERSION}"
 # Any 16 bytes in URL-safe base64 will do.
 CLUSTER_ID = "dHJpYWdld2F0Y2gtdGVzdA"
@@ -30,7 +30,7 @@ class KafkaServer(Server):
                 bootstrap_servers=self.address, bootstrap_timeout_ms=3000, request_timeout_ms=3000
             ) as admin:
                 return bool(admin.describe_cluster()["brokers"])
-        except (OSError, KafkaError):
+        except OSError, KafkaError:
             return False
 
     def _image(self) -> Image:

@@ -5,8 +5,11 @@
   <artifactId>test-kafka</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
+  <prerequisites>
+    <maven>3.10</maven>
+  </prerequisites>
   <properties>
-    <log4j.version>2.24.3</log4j.version>
+    <log4j.version>2.26.1</log4j.version>
   </properties>
   <dependencies>
     <dependency>
@@ -29,7 +32,7 @@
     <plugins>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
-        <version>3.8.1</version>
+        <version>3.11.0</version>
       </plugin>
     </plugins>
   </build>

@@ -5,6 +5,9 @@
   <artifactId>test-hapi</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
+  <prerequisites>
+    <maven>3.10</maven>
+  </prerequisites>
   <dependencies>
     <dependency>
       <groupId>ca.uhn.hapi</groupId>
@@ -16,7 +19,7 @@
     <plugins>
       <plugin>
         <artifactId>maven-dependency-plugin</artifactId>
-        <version>3.8.1</version>
+        <version>3.11.0</version>
       </plugin>
     </plugins>
   </build>

@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.servers import programs
 from tests.servers.ports import LOOPBACK
 
-VERSION = "2.5.1"
+VERSION = "2.6.0"
 TIMEOUT_S = 120
 
 

@@ -107,7 +107,9 @@ def test_labels_are_sent_alone_and_only_from_a_named_place(send, content, place,
     ids=["hl7", "fhir"],
 )
 def test_options_name_the_fields(send, content, options, id_, text, label):
-    result = send({"file": content}, *map("--{}={}".format, ("id", "text", "label"), options))
+    result = send(
+        {"file": content}, *map("--{}={}".format, ("id", "text", "label"), options, strict=False)
+    )
     first_two = fields(result, "referral_id", "text", "label")[:2]
     assert first_two == [(id_, text, None), (id_, None, label)]
 

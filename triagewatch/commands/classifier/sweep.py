@@ -83,7 +83,7 @@ def _levels(option: str, kind: Any, name: str) -> list[Any]:
         raise BadParameter(error.errors()[0]["msg"], param_hint=name) from None
 
 
-def _print(summaries: "Sequence[Summary]", by: Sequence[str], as_json: bool) -> None:
+def _print(summaries: Sequence[Summary], by: Sequence[str], as_json: bool) -> None:
     if as_json:
         for summary in summaries:
             print(json.dumps(asdict(summary)))

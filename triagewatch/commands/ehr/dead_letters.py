@@ -61,7 +61,7 @@ def dismiss() -> None:
     results.print(f"Dismissed {count:,}.")
 
 
-def _print_by_reason(letters: "Sequence[DeadLetter]") -> None:
+def _print_by_reason(letters: Sequence[DeadLetter]) -> None:
     from more_itertools import map_reduce
 
     by_cause = map_reduce(letters, lambda letter: (letter.topic, letter.reason))

@@ -31,7 +31,7 @@ def status(as_json: options.AsJson = False) -> None:
     gc.freeze()  # or a sixth of the time goes on tidying up, just before the process ends
 
 
-def _print(now: "SiteStatus") -> None:
+def _print(now: SiteStatus) -> None:
     from triagewatch.output.events import print_event
 
     lags = [
@@ -57,7 +57,7 @@ def _print(now: "SiteStatus") -> None:
         print_event(incident)
 
 
-def _describe_job(job: "Job | None") -> str:
+def _describe_job(job: Job | None) -> str:
     if job is None or job.state == "finished":
         return "no job"
     if job.state == "training":
@@ -66,7 +66,7 @@ def _describe_job(job: "Job | None") -> str:
     return f"{job.state} ({progress})" + (f": {job.failure}" if job.failure else "")
 
 
-def _describe_wait(waiting: "Waiting | None") -> str:
+def _describe_wait(waiting: Waiting | None) -> str:
     if waiting is None:
         return "not held up"
     until = "until more of the labels are in"

@@ -27,7 +27,7 @@ By = Annotated[
 ReasonOption = Annotated[str | None, Option(help="Why, for the audit log.")]
 
 
-def _registry() -> "Registry":
+def _registry() -> Registry:
     from streams.registry.registry import Registry
     from triagewatch.settings import load_settings
 

@@ -63,7 +63,7 @@ def _layout(text: IO[str], source: str) -> _Layout:
     rows = [_whole_rows(line, text, separator) for line in islice(text, OPENING_ROWS)]
     block = "".join(rows).replace(BAD_QUOTE, "")  # a title may have words after its quotes
     widths = _widths(block, separator)
-    squared = _cells(block, separator, widths.max(initial=1)).rows()
+    squared = _cells(block, separator, int(widths.max(initial=1))).rows()
     opening = [cells[:width] for cells, width in zip(squared, widths, strict=True)]
     header = Header.among(opening, source)
     cells, lines = opening[(header.row or 1) - 1], "".join(rows[: header.row]).count("\n")

@@ -35,7 +35,7 @@ def first_fields(path: Path, encoding: str | None) -> set[str]:
     _, line = next(read_lines(path, encoding), (0, ""))
     try:
         return set(_decode_object(line))
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return set()
 
 
@@ -54,7 +54,7 @@ def _records(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, 
     for number, line in read_lines(path, encoding):
         try:
             yield number, _flat(line)
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             raise InputError(
                 f"{name_of(path)}: line {number} is not one whole JSON object"
             ) from None

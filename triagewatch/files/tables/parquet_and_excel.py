@@ -38,7 +38,7 @@ def _read_parquet(path: Path) -> Iterator[Table]:
             while len(frame := scan.slice(done, BLOCK_ROWS).collect()):
                 yield Table.of_frame(header, frame, done + 1 + np.arange(len(frame)))
                 done += len(frame)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except pl.exceptions.PolarsError, pl.exceptions.PanicException:
             raise InputError(
                 f"{name_of(path)}: the Parquet file is damaged, or has a column of bytes or an "
                 "impossible date"

@@ -53,7 +53,7 @@ class Table:
         return cls.of_frame(header, frame, np.array(row_numbers, dtype=np.int64))
 
     @staticmethod
-    def joined(tables: Sequence["Table"]) -> "Table":
+    def joined(tables: Sequence[Table]) -> Table:
         return replace(
             tables[0],
             frame=pl.concat(table.frame for table in tables),

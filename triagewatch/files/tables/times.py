@@ -114,7 +114,7 @@ def _parse(cell: str, default: datetime, day_first: bool = False) -> float | Non
     cell = re.sub(r"(GMT|UTC)(?=[+-])", "", cell)  # dateutil reads GMT+1 as an hour behind
     try:
         return parser.parse(cell, default=default, dayfirst=day_first, tzinfos=_zone).timestamp()
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
 
 

@@ -56,7 +56,7 @@ class Letter:
     is_read: bool = False
 
     @cached_property
-    def pieces(self) -> list["Piece"]:
+    def pieces(self) -> list[Piece]:
         self.is_read = True
         try:
             data = "".join(text_at(self.attachment, "data").split())
