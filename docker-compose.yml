@@ -24,6 +24,7 @@ x-service: &service
     TRIAGEWATCH_URGENCY:
     TRIAGEWATCH_SUBGROUPS:
     TRIAGEWATCH_BLIND_SHARE:
+    TRIAGEWATCH_APPROVERS:
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }

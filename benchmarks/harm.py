@@ -68,7 +68,7 @@ def class_weights(bench: Bench) -> None:
     words, labels = TfidfVectorizer(min_df=2).fit_transform(bench.notes.texts), bench.notes.labels
     past = np.arange(len(labels)) % (len(labels) // TRAINING) == 0
     for freedom in (1, 10):
-        regression = LogisticRegression(C=freedom, class_weight="balanced", max_iter=300)
+        regression = LogisticRegression(alpha=1 / freedom, class_weight="balanced", max_iter=300)
         rows = regression.fit(words[past], labels[past]).predict_proba(words)
         weighted, stories = replace(bench, probabilities=rows), []
         for sample, _ in bench.runs(14_000, RUNS // 2):

@@ -22,6 +22,7 @@ from schemas.limits import MAX_TEXT_LENGTH
 from streams.intake.history import RECORDS_REMEMBERED
 from streams.kafka.clients import Publisher, poll
 from streams.kafka.topics import Outgoing
+from streams.registry.author import Author
 from streams.registry.registry import Registry
 
 OUTCOMES = 150_000  # of two records each
@@ -234,7 +235,7 @@ def report_memory(name: str, sizes: list[float]) -> None:
 
 
 def with_model(site: LiveSite, model: Path) -> LiveSite:
-    Registry(site.home).add(model, by="benchmark")
+    Registry(site.home).add(model, Author("benchmark"))
     return site
 
 

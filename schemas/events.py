@@ -1,5 +1,6 @@
 """What the services report: drift, steps in a model's life, and records they could not use."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,6 +12,8 @@ from schemas.limits import MAX_CLASSES
 NO_MODEL = "none"  # the version in an event that comes before any model
 # Stands in a summary for words of the notes, which only commands and pages may show.
 WITHHELD = "certain words"
+
+_PLACE = re.compile(r" at line \d+ column \d+|(?<=\bline) \d+|^(?:\w+ \d+: )+| \(and \d+ more\)")
 
 Position = Annotated[int, Field(ge=0, lt=2**63)]  # among a model's outcomes; 0 is before the first
 DriftLevel = Literal["warning", "drift", "resolved"]
@@ -24,7 +27,10 @@ ModelAction = Literal[
     "promoted",
     "rolled_back",
     "suspended",
+    "resumed",
     "requested",
+    "acknowledged",
+    "restored",
 ]
 
 
@@ -146,6 +152,13 @@ class ModelEvent(Message):
     incident_id: str | None = None
     origin: Origin | None = None
     evidence: GateEvidence | None = None
+    # A new field must default to None, or it would change the hashes of the lines already written.
+    login: str | None = None
+    typed_name: str | None = None
+    confirmed: tuple[str, ...] | None = None  # the cautions that the person was shown
+    unverified: tuple[str, ...] | None = None  # the steps that a restore could not check
+    site: str | None = None  # the id of the log's first step
+    hash: str | None = None  # of this step and all before it. Release 0.1 wrote none.
 
     @property
     def key(self) -> str:
@@ -159,6 +172,11 @@ class DeadLetter(Message):
     partition: int
     offset: int
     reason: str
+
+    @property
+    def cause(self) -> str:
+        """The reason, less where in the record it lay, so that letters of one kind add up."""
+        return _PLACE.sub("", self.reason)
 
     @property
     def key(self) -> str:

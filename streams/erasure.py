@@ -7,7 +7,8 @@ from pathlib import Path
 
 from schemas import Erasure
 from streams.archive.archive import Archive
-from streams.archive.archived_notes import has_archive
+from streams.archive.archive_file import has_archive
+from streams.home_files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing
@@ -25,11 +26,17 @@ def erase_referrals(
     """
     erasures = [Erasure.checked(referral_id=referral_id) for referral_id in referral_ids]
     ids, found, topics = [erasure.referral_id for erasure in erasures], 0, broker.topics
-    if has_archive(home):
-        with closing(Archive(home)) as archive:
-            found = archive.erase(ids)
+    damage = None
+    try:
+        if has_archive(home):
+            with closing(Archive(home)) as archive:
+                found = archive.erase(ids)
+    except UnusableFileError as fault:
+        damage = fault
     with closing(Cluster(broker)) as cluster, closing(Publisher(broker)) as publisher:
         cluster.provide([topics.erasures], retention)
         publisher.publish([Outgoing.to(topics.erasures, erasure) for erasure in erasures])
         erase_from_store(store, ids)
+        if damage:
+            raise UnusableFileError(f"erased from Redis only: {damage}, and erase again")
         return found, cluster.retentions([topics.referrals, topics.labels, topics.predictions])

@@ -20,11 +20,12 @@ from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.counts import Counts
 from streams.monitoring.state.store import MemoryStore
 from streams.registry.announcer import Announcer
+from streams.registry.author import Author
 from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
-from streams.retraining.training_process import score_candidates
+from streams.retraining.scoring import score_candidates
 
 # Messages between two looks at the registry: a new model waits for 25 referrals or so.
 DELIVERIES_A_BATCH = 50
@@ -53,20 +54,20 @@ class Replay:
         subgroups: tuple[str, ...] = (),
     ) -> None:
         self.first_model, self._first_folder = verify(model), model
-        self.registry = Registry(home, clock=lambda: self._now)
-        self._announcer = Announcer(self.registry, TOPICS.models, self._publish)
+        self.registry = Registry(home, clock=lambda: self.now)
+        self._announcer = Announcer(self.registry, TOPICS, self._publish, lambda: self._announced)
+        self._announced: list[ModelEvent] = []
         self._retraining = retraining = retraining.model_copy(update={"subgroups": subgroups})
         self._retrains, self.notes = retrain, ArchivedNotes(home)
         # No clinician saw these predictions, so none need be blind.
-        self._predictor = Predictor(
-            self.registry, InferenceRules(0.0, subgroups, retraining.threads)
-        )
+        rules = InferenceRules(0.0, subgroups, retraining.threads)
+        self._predictor = Predictor(self.registry, rules, read_log=self._announcer.audit_log)
         self.subgroups = subgroups
         self.store = MemoryStore()
         self._monitor = Monitor(self.store, monitoring, TOPICS, self._publish, self.notes)
         self._ends: Counter[Partition] = Counter()
         self._unread: list[Record] = []
-        self._now = 0.0
+        self.now = 0.0
 
     @property
     def counts(self) -> Counts:
@@ -77,15 +78,14 @@ class Replay:
     ) -> Iterator[Prediction | DriftEvent | ModelEvent]:
         """Yield what the services would publish, in order."""
         in_order = sorted(deliveries, key=lambda delivery: delivery.at)
-        if in_order and not self.registry.revision:
-            self._now = in_order[0].at
-            self.registry.add(self._first_folder, by="replay")
-            Announcer(self.registry, TOPICS.models, lambda _: None).announce()  # it is no news
+        if in_order and not self._announced:
+            self.now = in_order[0].at
+            self.registry.add(self._first_folder, Author("replay"))
+            self._announced = self.registry.audit_log().steps  # it is no news
         with closing(Retrainer(self.registry, TOPICS, self._retraining)) as self._retrainer:
             yield from self._play(in_order, progress)
-        if self._retrains:
-            score_candidates(self.registry, self._retraining.threads)
-        self._retrains = False  # any further run only predicts and monitors
+        score_candidates(self.registry, self._retraining.threads)
+        self._retrains = False  # any further run trains nothing
 
     def _play(
         self, in_order: Sequence[Delivery], progress: Progress | None
@@ -96,7 +96,7 @@ class Replay:
             yield from self._monitor_and_retrain(progress)
             if progress:
                 progress("Replaying", start + len(batch), len(in_order))
-        self._now += 2 * CATCH_UP_SECONDS
+        self.now += 2 * CATCH_UP_SECONDS
         yield from self._monitor_and_retrain(progress)
         yield from self._monitor_and_retrain(None)  # lets the monitor hear of a last promotion
 
@@ -112,35 +112,37 @@ class Replay:
         for prediction, (record, monitored) in zip(predictions, referrals, strict=True):
             if monitored:
                 self._append(TOPICS.predictions, prediction.encode(), record.time)
-        self._now = batch[-1].at
+        self.now = batch[-1].at
         yield from predictions
 
     def _monitor_and_retrain(self, progress: Progress | None) -> Iterator[DriftEvent | ModelEvent]:
         self._announcer.announce()
         records, self._unread = self._unread, []
-        yield from (ModelEvent.decode(r.value) for r in records if r.topic == TOPICS.models)
+        if steps := [ModelEvent.decode(r.value) for r in records if r.topic == TOPICS.models]:
+            self._announced = self._announced + steps
+            yield from steps
         self._archive(records)
         watched = TOPICS.read_by("monitor")
         ends = {p: end for p, end in self._ends.items() if p.topic in watched}
         ranges = ranges_of([record for record in records if record.topic in watched])
         has_more = True
         while has_more:
-            has_more = self._monitor.step(ranges, PartitionEnds(self._now, ends), self._now)
+            has_more = self._monitor.step(ranges, PartitionEnds(self.now, ends), self.now)
             yield from (with_terms(event, self.notes) for event in self._monitor.raised)
         records, self._unread = self._unread, []
         if self._retrains:
             self._archive(records)
-            if self._retrainer.is_due(self._now):
+            if self._retrainer.is_due(self.now):
                 self._retrainer.note_attempt(attempt(self.registry, self._retraining, progress))
 
     def _archive(self, records: Sequence[Record]) -> None:
         if own := [record for record in records if record.topic in TOPICS.read_by("retrain")]:
-            self._retrainer.consume(own, self._now)
-            self._retrainer.forget_old_cases(self._now)
+            self._retrainer.consume(own, self.now)
+            self._retrainer.forget_old_cases(self.now)
 
     def _publish(self, messages: Sequence[Outgoing]) -> None:
         for message in messages:
-            self._append(message.topic, message.value, self._now)
+            self._append(message.topic, message.value, self.now)
 
     def _append(self, topic: str, value: bytes, at: float) -> Record:
         record = Record(topic, 0, self._ends[Partition(topic, 0)], at, value)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from schemas import DriftEvent, time_at
 from streams.archive.archived_notes import ArchivedNotes
+from streams.home_check import check_home
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
 from streams.kafka.lag import lag_of
@@ -19,7 +20,9 @@ from streams.monitoring.answer import AnswerName, Services, answer_for
 from streams.monitoring.notes.showing import show_terms_in_state
 from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.state import State
-from streams.registry.audit_log import AuditLog, read_audit_log
+from streams.registry.audit_log import AuditLog
+from streams.registry.models_topic import ModelsTopic
+from streams.registry.registry import Registry
 from streams.retraining.job import Job, JobFile
 
 VERDICTS = {"yes": "no drift seen", "with_care": "warning", "no": "drift"}
@@ -51,10 +54,14 @@ class SiteStatus(BaseModel):
 
 
 def site_status(broker: Broker, redis: RedisConnection, home: Path) -> SiteStatus:
-    state, audit_log = redis.state(), read_audit_log(home)
+    state = redis.state()
     show_terms_in_state(state, ArchivedNotes(home))
-    services, held_up = read_services(broker, state), state.join.held_up
-    answer, job = answer_for(state, time.time(), audit_log, services), JobFile(home).read().job
+    with closing(Cluster(broker)) as cluster:
+        services = read_services(broker, cluster, state)
+        announced = ModelsTopic(broker, cluster).steps()
+    found, held_up = check_home(Registry(home), broker.prefix, announced, state), state.join.held_up
+    audit_log, job = found.audit_log, JobFile(home).read().job
+    answer = answer_for(state, time.time(), audit_log, services, found.faults, found.warnings)
     latest = state.findings.of(audit_log.live or state.versions.latest)
     return SiteStatus(
         answer=answer.name,
@@ -90,14 +97,13 @@ def _state_of(audit_log: AuditLog, job: Job | None) -> str:
     return "watching" if audit_log.live else "no model"
 
 
-def read_services(broker: Broker, state: State, roles: Iterable[str] = ROLES) -> Services:
+def read_services(
+    broker: Broker, cluster: Cluster, state: State, roles: Iterable[str] = ROLES
+) -> Services:
     services = Services()
-    with closing(Cluster(broker)) as cluster:
-        for role in roles:
-            offsets = state.offsets if role == "monitor" else cluster.committed(role)
-            if not (runs := cluster.has_members(role)):
-                services.stopped.append(role)
-            services.lags[role] = (
-                lag_of(role, offsets, cluster, broker) if offsets or runs else None
-            )
+    for role in roles:
+        offsets = state.offsets if role == "monitor" else cluster.committed(role)
+        if not (runs := cluster.has_members(role)):
+            services.stopped.append(role)
+        services.lags[role] = lag_of(role, offsets, cluster, broker) if offsets or runs else None
     return services

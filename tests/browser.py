@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+REFUSED = "status of 409"  # a decision that is refused has a page that says why
 PHONE = {"width": 390, "height": 800}
 
 
@@ -31,10 +32,12 @@ def page(browser):
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
         yield page
-    assert faults == []
+    assert [fault for fault in faults if REFUSED not in str(fault)] == []
 
 
 def assert_fits_a_phone(page):
     page.set_viewport_size(PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    cut_off = "[...document.querySelectorAll('.scroll')].filter(e => e.scrollWidth > e.clientWidth)"
+    assert page.evaluate(f"{cut_off}.map(e => e.ariaLabel)") == []
     assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")

@@ -46,6 +46,14 @@ def chromium():
         unavailable("Chromium", error)
 
 
+@pytest.fixture(scope="session")
+def nginx():
+    try:
+        return programs.nginx()
+    except UnavailableError as error:
+        unavailable("nginx", error)
+
+
 def start(server):
     try:
         server.__enter__()

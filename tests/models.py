@@ -1,10 +1,13 @@
 """The small trained models that all tests share. They must not change their folders."""
 
+import itertools
+import shutil
 from functools import partial
 
 import pytest
 
 from classifier.cases import Case, Note
+from classifier.model_folder import read_manifest, seal
 from classifier.training.config import TrainingConfig
 from triagewatch.demo.synthetic import URGENCY, generate_referrals, usual_policy
 
@@ -36,3 +39,18 @@ def quick_model_folder(once):
     """One layer, for tests of the services around a model. It runs several times as fast."""
     make = partial(train_small, count=1200, seed=1000, depth=1, urgency=tuple(URGENCY))
     return once("quick-model", make)
+
+
+@pytest.fixture
+def another_model(model_folder, tmp_path):
+    """Makes a whole model with a version of its own, without the time that training takes."""
+    numbers = itertools.count(1)
+
+    def make(**changes):
+        number = next(numbers)
+        folder = shutil.copytree(model_folder, tmp_path / f"model-{number}")
+        changes["calibration_cases"] = number
+        seal(folder, read_manifest(folder).model_copy(update=changes))
+        return folder
+
+    return make

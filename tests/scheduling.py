@@ -5,7 +5,7 @@ import gc
 import pytest
 
 # A test gets the marker if it uses one of the fixtures, directly or through another.
-MARKERS = {"server": {"running", "shared_server"}, "browser": {"chromium"}}
+MARKERS = {"server": {"running", "shared_server", "nginx"}, "browser": {"chromium"}}
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

@@ -18,12 +18,15 @@ from triagewatch.commands.ehr.schema import schema
 from triagewatch.commands.ehr.send import send
 from triagewatch.commands.monitoring.alert import send_test_alert
 from triagewatch.commands.monitoring.console import console
+from triagewatch.commands.monitoring.incidents import incidents
 from triagewatch.commands.monitoring.monitor import monitor
 from triagewatch.commands.monitoring.replay import replay
+from triagewatch.commands.monitoring.report import report
 from triagewatch.commands.monitoring.status import status
 from triagewatch.commands.operations.doctor import doctor
 from triagewatch.commands.operations.health import health
 from triagewatch.commands.operations.models import models
+from triagewatch.commands.operations.restore import archive, restore
 from triagewatch.commands.operations.run import run
 from triagewatch.output.terminal import remarks
 
@@ -69,14 +72,18 @@ for command in (
     listen,
     console,
     status,
+    report,
     health,
     doctor,
+    restore,
     erase,
     schema,
 ):
     app.command()(command)
 app.command("test-alert")(send_test_alert)
 app.add_typer(models, name="models")
+app.add_typer(incidents, name="incidents")
+app.add_typer(archive, name="archive")
 app.add_typer(dead_letters, name="dead-letters")
 
 

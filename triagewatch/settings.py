@@ -24,7 +24,7 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
-from schemas.base import ClassName
+from schemas.base import ClassName, Identifier
 from schemas.ehr.mapping import EhrMapping, Hl7Place, ProcessingId
 from schemas.errors import InputError, explain
 from schemas.groups import USUAL_SUBGROUPS
@@ -62,6 +62,7 @@ def _secret(value: SecretStr | None, file: Path | None) -> SecretStr | None:
 
 
 Names = Annotated[tuple[ClassName, ...], NoDecode, BeforeValidator(_split_commas)]
+Logins = Annotated[tuple[Identifier, ...], BeforeValidator(_split_commas)]
 Places = Annotated[tuple[Hl7Place, ...], NoDecode, BeforeValidator(_split_commas)]
 Duration = Annotated[timedelta, Field(ge=timedelta(0))]
 
@@ -114,6 +115,7 @@ class Settings(BaseSettings, EhrMapping):
     log_format: Literal["text", "json"] = "text"
     console_token: SecretStr | None = None
     console_token_file: FilePath | None = None
+    approvers: Annotated[Logins | None, NoDecode] = None
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = Field(default=None, ge=1, le=65_533)
 

@@ -3,8 +3,7 @@
 import json
 import math
 import sqlite3
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schemas import InputError, Label
-from streams.archive.archived_notes import FILE_NAME, LOCK_TIMEOUT_SECONDS
+from streams.archive.archive_file import FILE_NAME, ArchiveFile
 from streams.archive.cases import ArchivedCase, cases_of
 from streams.intake.revisions import Revision
-from streams.kafka.topics import Record
+from streams.kafka.topics import Partition, Record
 from streams.ordering import erased_mark
 
-ARCHIVE_FORMAT = 3
+ARCHIVE_FORMAT = 4
 PAIRED_TO_COUNT = 20_000  # the latest, and more than a job uses. Older ones are taken on trust.
 
 _CASE_TABLES = ("revisions", "labels")
@@ -50,6 +49,11 @@ _MIGRATIONS = (
     """,
     # The key of the hashes by which the monitor knows terms. Without it, Redis gives no word away.
     "CREATE TABLE term_secret AS SELECT randomblob(32) AS secret",
+    # How far it has read each partition. One with cases from before that has a row of nulls.
+    """
+    CREATE TABLE positions (topic TEXT, number INTEGER, next INTEGER, PRIMARY KEY (topic, number));
+    INSERT INTO positions SELECT NULL, NULL, NULL FROM revisions LIMIT 1
+    """,
 )
 _REVISIONS_OF = """
 SELECT revised_at, cancelled, received_at, text, attributes, written_at, is_unread
@@ -79,59 +83,69 @@ ORDER BY labelled_at, recorded_at, record_offset
 """
 
 
+def refuse_newer(db: sqlite3.Connection, home: Path) -> None:
+    if db.execute("PRAGMA user_version").fetchone()[0] > ARCHIVE_FORMAT:
+        raise InputError(f"a newer Triagewatch wrote {home / FILE_NAME}; upgrade this one")
+
+
 class Archive:
     """Keeps every revision and label, so that the order of their arrival changes nothing."""
 
     def __init__(self, home: Path) -> None:
-        home.mkdir(parents=True, exist_ok=True)
-        path = home / FILE_NAME
-        if not path.exists():
-            path.touch(mode=0o600)  # SQLite gives its journal the same permissions
-        elif path.stat().st_mode & 0o077:  # a copy that was put back without its permissions
-            with suppress(PermissionError):  # only the owner may
-                path.chmod(0o600)
-        self._home = home
-        self._db = sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS)
-        if (written_in := self._value("PRAGMA user_version")) > ARCHIVE_FORMAT:
-            self.close()
-            raise InputError(f"a newer Triagewatch wrote {path}; upgrade this one")
-        self._db.execute("PRAGMA secure_delete = ON")
+        self._file = ArchiveFile(home)
+        self._db, self.check = self._file.db, self._file.check
         self._counted: tuple[object, int] = (None, 0)
-        if written_in < ARCHIVE_FORMAT:
-            self._migrate()
+        try:
+            if self._value("PRAGMA user_version") != ARCHIVE_FORMAT:
+                self._migrate()
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
         self._db.close()
 
     def store(
-        self, revisions: Iterable[Revision], labels: Iterable[tuple[Label, Record]], now: float
+        self,
+        revisions: Iterable[Revision],
+        labels: Iterable[tuple[Label, Record]],
+        now: float | None,
+        read_to: Mapping[Partition, int] = {},
     ) -> None:
-        """Storing one again changes nothing."""
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")  # or an erasure could fall between check and write
+        """Storing one again changes nothing. With no `now`, its age counts from its record."""
+        with self._file.writing():
             for revision in revisions:
                 if not self._is_erased(revision.referral.referral_id):
-                    self._store_revision(revision, now)
+                    self._store_revision(revision, now or revision.address.time)
             for label, record in labels:
                 if not self._is_erased(label.referral_id):
-                    self._store_label(label, record, now)
+                    self._store_label(label, record, now or record.time)
+            self._note_positions(read_to)
+
+    def missed(self, committed: Mapping[Partition, int]) -> dict[Partition, int]:
+        """Where to read on from, in each partition of which it lacks what the worker has read."""
+        with self._file.writing() as db:
+            if db.execute("DELETE FROM positions WHERE topic IS NULL").rowcount:
+                self._note_positions(committed)
+            own = {Partition(*row[:2]): row[2] for row in db.execute("SELECT * FROM positions")}
+        return {p: own.get(p, 0) for p, offset in committed.items() if own.get(p, 0) < offset}
 
     def forget(self, stored_before: float) -> None:
         deletions = [f"DELETE FROM {table} WHERE stored_at < ?" for table in _CASE_TABLES]
-        with self._db:
-            deleted = sum(self._db.execute(each, [stored_before]).rowcount for each in deletions)
+        with self._file.writing() as db:
+            deleted = sum(db.execute(each, [stored_before]).rowcount for each in deletions)
         if deleted:
-            self._rewrite()
+            self._file.rewrite()
 
     def erase(self, referral_ids: Iterable[str]) -> int:
         """Overwrite them, and turn them away from now on. Return how many were here."""
         found = 0
-        with self._db:
+        with self._file.writing() as db:
             for id_ in referral_ids:
-                self._db.execute("INSERT OR IGNORE INTO erased VALUES (?)", [erased_mark(id_)])
+                db.execute("INSERT OR IGNORE INTO erased VALUES (?)", [erased_mark(id_)])
                 deletions = [f"DELETE FROM {table} WHERE referral_id = ?" for table in _CASE_TABLES]
-                found += sum(self._db.execute(each, [id_]).rowcount for each in deletions) > 0
-        self._rewrite()
+                found += sum(db.execute(each, [id_]).rowcount for each in deletions) > 0
+        self._file.rewrite()
         return found
 
     def cases_since(
@@ -170,36 +184,35 @@ class Archive:
 
     def latest_label_times(self) -> NDArray[np.float64]:
         """Two rows: when the referrals were recorded, and when their labels were."""
-        return np.array(self._db.execute(_LATEST_LABEL_TIMES).fetchall(), float).reshape(-1, 2).T
+        with self._file.reading() as db:
+            return np.array(db.execute(_LATEST_LABEL_TIMES).fetchall(), float).reshape(-1, 2).T
 
     def _migrate(self) -> None:
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")  # another process may be opening it too
+        with self._file.writing() as db:  # another process may be opening it too
+            refuse_newer(db, self._file.home)
             for script in _MIGRATIONS[self._value("PRAGMA user_version") :]:
                 for statement in script.split(";"):
-                    self._db.execute(statement)
-            self._db.execute(f"PRAGMA user_version = {ARCHIVE_FORMAT}")
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {ARCHIVE_FORMAT}")
+
+    def _note_positions(self, read_to: Mapping[Partition, int]) -> None:
+        rows = [(*partition, offset) for partition, offset in read_to.items()]
+        self._db.executemany("INSERT OR REPLACE INTO positions VALUES (?, ?, ?)", rows)
 
     def _is_erased(self, referral_id: str) -> bool:
-        return bool(
-            self._value("SELECT count(*) FROM erased WHERE mark = ?", erased_mark(referral_id))
-        )
-
-    def _rewrite(self) -> None:
-        """Deleting misses the stale copies that page splits leave."""
-        # VACUUM makes a whole copy, by default in /var/tmp, which may not be fit for patient text.
-        folder = str(self._home.resolve()).replace("'", "''")
-        self._db.execute(f"PRAGMA temp_store_directory = '{folder}'")
-        self._db.execute("VACUUM")
+        found = self._db.execute("SELECT 1 FROM erased WHERE mark = ?", [erased_mark(referral_id)])
+        return bool(found.fetchall())
 
     def _value(self, query: str, *parameters: object) -> Any:
-        return self._db.execute(query, parameters).fetchone()[0]
+        with self._file.reading() as db:
+            return db.execute(query, parameters).fetchone()[0]
 
     def _cases(self, ids_query: str, *parameters: object) -> list[ArchivedCase]:
         cases: list[ArchivedCase] = []
-        for key in self._db.execute(ids_query, parameters).fetchall():
-            revisions = self._db.execute(_REVISIONS_OF, key).fetchall()
-            cases += cases_of(key[0], revisions, self._db.execute(_LABELS_OF, key).fetchall())
+        with self._file.reading() as db:
+            for key in db.execute(ids_query, parameters).fetchall():
+                revisions = db.execute(_REVISIONS_OF, key).fetchall()
+                cases += cases_of(key[0], revisions, db.execute(_LABELS_OF, key).fetchall())
         return sorted(cases, key=lambda case: case.place)
 
     def _store_revision(self, revision: Revision, now: float) -> None:

@@ -12,11 +12,9 @@ from typing import Any
 from more_itertools import unique_everseen
 
 from classifier.cases import Note
+from streams.archive.archive_file import FILE_NAME, has_archive, read_only
 from streams.monitoring.notes.notes import Notes, keys_under
 from streams.ordering import SAME_RECORD_SECONDS
-
-FILE_NAME = "cases.sqlite"
-LOCK_TIMEOUT_SECONDS = 60
 
 _IS_READABLE = "text != '' AND NOT is_unread"
 _REVISIONS_OF_MANY = f"""
@@ -30,10 +28,6 @@ ORDER BY received_at DESC
 """
 
 log = logging.getLogger(__name__)
-
-
-def has_archive(home: Path) -> bool:
-    return (home / FILE_NAME).exists()
 
 
 class ArchivedNotes(Notes):
@@ -69,12 +63,11 @@ class ArchivedNotes(Notes):
         try:
             if not has_archive(self._home):
                 return
-            address = f"{(self._home / FILE_NAME).absolute().as_uri()}?mode=ro"
-            with closing(sqlite3.connect(address, LOCK_TIMEOUT_SECONDS, uri=True)) as archive:
+            with closing(read_only(self._home)) as archive:
                 self.key_of = keys_under(archive.execute("SELECT * FROM term_secret").fetchone()[0])
                 yield from archive.execute(query, parameters)
             self._is_failing = False
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
             if not self._is_failing:
                 log.warning("%s cannot be read for its notes (%s)", FILE_NAME, type(error).__name__)
             self._is_failing = True

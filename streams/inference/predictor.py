@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from classifier.cases import Note
@@ -14,6 +14,7 @@ from streams.intake.history import RecordSource
 from streams.intake.revisions import Revision, RevisionReader, Revisions
 from streams.intake.visit import Content
 from streams.kafka.topics import Record
+from streams.registry.audit_log import AuditLog
 from streams.registry.registry import Registry
 
 RELOAD_AFTER_SECONDS = 10.0
@@ -28,32 +29,41 @@ class Response(NamedTuple):
 
 class Predictor:
     def __init__(
-        self, registry: Registry, rules: InferenceRules, source: RecordSource | None = None
+        self,
+        registry: Registry,
+        rules: InferenceRules,
+        source: RecordSource | None = None,
+        read_log: Callable[[], AuditLog | None] | None = None,
     ) -> None:
+        """`read_log` gives None for a log that cannot be trusted."""
         self._registry, self._rules = registry, rules
+        self._read_log = read_log or registry.audit_log
         self._reader = RevisionReader(rules.mapping, source)
         self._model: Classifier | None = None
         self._why_no_model = "no model is live"
-        self._revision: int | None = None
+        self._followed: AuditLog | None = AuditLog()
         self._retry_at: float | None = None
 
     def follow_registry(self) -> None:
         """Switch to the live model. Batches call this first, so a switch falls between two."""
-        revision = self._registry.revision
+        audit_log = self._read_log()
         retry = self._retry_at is not None and time.monotonic() >= self._retry_at
-        if revision == self._revision and not retry:
+        if audit_log is self._followed and not retry:
             return
-        live = self._registry.audit_log().live
-        self._revision, self._retry_at = revision, None
+        live = audit_log.live if audit_log else None
+        self._followed, self._retry_at = audit_log, None
         if self._model and self._model.manifest.version == live:
             return
         # The old model goes even if the new one is damaged: it may have been withdrawn as unsafe.
-        self._model, self._why_no_model = None, "no model is live"
+        self._model = None
+        self._why_no_model = "no model is live" if audit_log else "the audit log cannot be trusted"
         if live is None:
-            log.info("no model is live, so every referral needs manual triage")
+            log.info("%s, so every referral needs manual triage", self._why_no_model)
             return
         try:
-            self._model = Classifier.load(self._registry.folder(live), self._rules.threads)
+            model = Classifier.load(self._registry.folder(live), self._rules.threads)
+            self._registry.require_own(live, model.manifest)
+            self._model = model
             log.info("serving model %s", live)
         except InputError as fault:
             self._why_no_model = "the live model cannot be loaded"

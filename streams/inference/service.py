@@ -10,7 +10,6 @@ from streams.inference.rules import InferenceRules
 from streams.intake.counts import count_unused
 from streams.intake.topic_source import TopicSource
 from streams.kafka.topics import Outgoing, Record
-from streams.registry.announcer import Announcer
 from streams.registry.registry import Registry
 from streams.runtime import metrics
 from streams.runtime.agent import run_agent
@@ -31,8 +30,10 @@ UNANSWERED = Counter("triagewatch_manual_triage", "Referrals that the model coul
 class InferenceService:
     def __init__(self, context: ServiceContext, registry: Registry, rules: InferenceRules) -> None:
         self._topics, self._publish = context.topics, context.publish
-        self._announcer = Announcer(registry, context.topics.models, context.publish)
-        self._predictor = Predictor(registry, rules, TopicSource(context))
+        self._announcer = context.announcer(registry)
+        self._predictor = Predictor(
+            registry, rules, TopicSource(context), self._announcer.audit_log
+        )
         self.batching = Batching(
             records=1024,
             seconds=0.02,
@@ -56,13 +57,12 @@ class InferenceService:
         count_unused(read.left_out, read.lost)
 
     def tick(self) -> bool:
-        self._predictor.follow_registry()
         self._announcer.announce()
+        self._predictor.follow_registry()
         return False
 
 
 def run_inference(context: ServiceContext, registry: Registry, rules: InferenceRules) -> None:
-    registry.audit_log()  # a damaged audit log is better reported now than in the first batch
     metrics.report_on_scrape(lambda: metrics.group_lag(context.role, context.broker))
     metrics.report_on_scrape(lambda: metrics.model_statuses(registry))
     run_agent(context, InferenceService(context, registry, rules))

@@ -75,8 +75,9 @@ class Cluster:
         topics, created = self._broker.topics, []
         busy = (topics.referrals, topics.predictions, topics.labels)
         for topic in set(topics) - self._describe(topics).keys():
-            # Redis must be told of erasures again whenever it is rebuilt.
-            kept_ms = -1 if topic == topics.erasures else retention // timedelta(milliseconds=1)
+            # A store that is rebuilt needs every erasure, and a restore every step.
+            is_for_ever = topic in (topics.erasures, topics.models)
+            kept_ms = -1 if is_for_ever else retention // timedelta(milliseconds=1)
             layout = {
                 "num_partitions": PARTITIONS if topic in busy else 1,
                 "configs": {
@@ -136,6 +137,9 @@ class Cluster:
     def fewest_replicas(self, topics: Collection[str]) -> int:
         partitions = (p for topic in self._describe(topics).values() for p in topic["partitions"])
         return min(len(partition["replica_nodes"]) for partition in partitions)
+
+    def cluster_id(self) -> str:
+        return str(self._admin.describe_cluster()["cluster_id"])
 
     def broker_count(self) -> int:
         return len(self._admin.describe_cluster()["brokers"])

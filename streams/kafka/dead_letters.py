@@ -1,10 +1,12 @@
 """The dead letters that nobody has dealt with, and sending their records again."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+from sys import intern
 
 from kafka import OffsetAndMetadata, TopicPartition
 
@@ -20,6 +22,7 @@ from streams.monitoring.state.state import State
 ROLE = "dead-letters"
 # Records this near to each other are fetched in one read.
 NEARBY = 1000
+LETTERS_AT_ONCE = 50_000
 
 
 @dataclass
@@ -43,16 +46,12 @@ class DeadLetters:
         self._reader.close()
         self._cluster.close()
 
-    def waiting(self, latest: int | None = None) -> list[DeadLetter]:
+    def waiting(self) -> list[DeadLetter]:
         """One a record, with its latest reason: a crash or a rebuild reports a record again."""
-        ends, starts = self._ends, self._cluster.beginnings([self._topic])
-        committed, letters = self._cluster.committed(ROLE), {}
-        for partition, end in ends.items():
-            start = max(starts[partition], committed.get(partition, 0), end - (latest or end))
-            for record in self._reader.between(partition, start, end):
-                with suppress(InputError):  # somebody else wrote it
-                    letter = DeadLetter.decode(record.value)
-                    letters[letter.key] = letter
+        starts, letters = _starts(self._cluster, self._topic), dict[str, DeadLetter]()
+        for partition, end in self._ends.items():
+            found = _letters_in(self._reader.between(partition, starts[partition], end))
+            letters |= {letter.key: letter for letter in found}
         return sorted(letters.values(), key=lambda each: (each.topic, each.partition, each.offset))
 
     def resubmit(self, monitor: State, mapping: EhrMapping) -> Resubmission:
@@ -116,3 +115,38 @@ class DeadLetters:
             end = min(nearby[-1].offset + 1, ends.get(partition, 0))
             found = {each.offset: each for each in self._reader.between(partition, start, end)}
             yield [(letter, found.get(letter.offset)) for letter in nearby]
+
+
+class DeadLetterTally:
+    """The waiting letters by topic and cause. It reads only what is new each time."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker, self._topic = broker, broker.topics.dead_letters
+        self._counted_from: object = None
+        self._next: dict[Partition, int] = {}
+        self._causes: dict[str, tuple[str, str]] = {}
+
+    def read(self, cluster: Cluster) -> tuple[Counter[tuple[str, str]], int]:
+        """And how many are still to be read, after a flood."""
+        ends, starts = cluster.ends([self._topic]), _starts(cluster, self._topic)
+        if (origin := (starts, cluster.topic_ids([self._topic]))) != self._counted_from:
+            self._counted_from, self._next, self._causes = origin, dict(starts), {}
+        with closing(PartitionReader(self._broker)) as reader:
+            for partition, start in self._next.items():
+                end = max(start, min(ends.get(partition, 0), start + LETTERS_AT_ONCE))
+                for letter in _letters_in(reader.between(partition, start, end)):
+                    self._causes[letter.key] = intern(letter.topic), intern(letter.cause)
+                self._next[partition] = end
+        unread = sum(max(0, end - self._next.get(partition, 0)) for partition, end in ends.items())
+        return Counter(self._causes.values()), unread
+
+
+def _starts(cluster: Cluster, topic: str) -> dict[Partition, int]:
+    committed = cluster.committed(ROLE)
+    return {p: max(first, committed.get(p, 0)) for p, first in cluster.beginnings([topic]).items()}
+
+
+def _letters_in(records: Iterable[Record]) -> Iterator[DeadLetter]:
+    for record in records:
+        with suppress(InputError):  # somebody else wrote it
+            yield DeadLetter.decode(record.value)

@@ -38,6 +38,10 @@ class Topics(NamedTuple):
         return cls(*(f"{prefix}.{name}" for name in TOPIC_NAMES))
 
     @property
+    def prefix(self) -> str:
+        return self.models.removesuffix(".models")
+
+    @property
     def kinds(self) -> dict[str, type[Message]]:
         """The message that each topic carries."""
         from schemas import DeadLetter, DriftEvent, Erasure, Label, ModelEvent, Prediction, Referral

@@ -14,6 +14,7 @@ from streams.monitoring.state.state import State
 from streams.registry.audit_log import AuditLog
 from streams.runtime.heartbeat import STALE_AFTER_SECONDS
 from streams.times import DAY, HOUR
+from streams.wording import plural
 
 # A wholesale change shows in tens of outcomes, and most others within a few hundred.
 MIN_OUTCOMES = 100
@@ -56,8 +57,12 @@ def answer_for(
     audit_log: AuditLog,
     services: Services | None,
     faults: Sequence[str] = (),
+    damage: Sequence[str] = (),
 ) -> Answer:
-    """`faults` say what could not be read. With an empty audit log, the models topic counts."""
+    """`faults` say what could not be read, and `damage` what only hampers the monitor.
+
+    With an empty audit log, the models topic counts.
+    """
     ours = audit_log.current or state.versions.current
     is_suspended = not audit_log.live if audit_log.current else state.versions.is_suspended
     in_use = _models_in_use(state)
@@ -74,8 +79,10 @@ def answer_for(
         text = "Every referral goes to manual triage until a model is approved."
         return Answer("suspended", [Reason("suspended", text)], doubts, incidents)
     if incidents:
-        return Answer("no", [_incident(event, version) for event in incidents], doubts, incidents)
+        reasons = [_incident(state, event, version) for event in incidents]
+        return Answer("no", reasons, doubts, incidents)
     warnings = [Reason(event.detector, event.summary) for event in state.open_warnings]
+    warnings += [Reason("archive", text) for text in damage]
     warnings += _backlogs(services) if services and ours else ()
     thin = [] if doubts else [*_thin_evidence(state, at, version)]
     thin = thin or [*_unlabelled_models(state, at, in_use)]
@@ -93,10 +100,6 @@ def answer_for(
         return Answer("with_care", warnings, [], [])
     text = "Its predictions are being checked against clinicians' decisions, and no alarm is open."
     return Answer("yes", [Reason("checked", text)], [], [])
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _models_in_use(state: State) -> list[str]:
@@ -120,9 +123,9 @@ def _unlabelled_models(state: State, at: float, versions: list[str]) -> Iterator
             yield Reason("stale", text)
 
 
-def _incident(opening: DriftEvent, version: str | None) -> Reason:
+def _incident(state: State, opening: DriftEvent, version: str | None) -> Reason:
     whose = "" if opening.model_version == version else f"Model {opening.model_version}: "
-    return Reason("incident", whose + opening.summary)
+    return Reason("incident", whose + state.findings.summary_now(opening))
 
 
 def _doubts(state: State, at: float, ours: str | None, services: Services) -> Iterator[Reason]:

@@ -16,13 +16,19 @@ class ListedDetector(NamedTuple):
 
 DETECTORS = {
     "betting": ListedDetector(
-        "detectors:BettingDetector", "Betting", "Any kind of override that has become more common"
+        "detectors:BettingDetector",
+        "Override check (betting)",
+        "Keeps a score that grows while clinicians overrule the model more than it expected",
     ),
     "cddm": ListedDetector(
-        "detectors:CDDM", "CDDM", "More errors than the model's confidence predicts"
+        "detectors:CDDM", "Error check (CDDM)", "More errors than the model's confidence predicts"
     ),
-    "hddm_a": ListedDetector("detectors:HDDMA", "HDDM-A", "A rise in errors, for any reason"),
-    "rddm": ListedDetector("detectors:RDDM", "RDDM", "Errors above their lowest level so far"),
+    "hddm_a": ListedDetector(
+        "detectors:HDDMA", "Rising errors (HDDM-A)", "A rise in errors, for any reason"
+    ),
+    "rddm": ListedDetector(
+        "detectors:RDDM", "Errors above their best (RDDM)", "Errors above their lowest level so far"
+    ),
 }
 _class_at = cache(resolve_name)
 

@@ -16,6 +16,7 @@ from streams.monitoring.join.queue import Queue
 from streams.monitoring.judging import Judging
 from streams.monitoring.notes.notes import Notes
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state.owner import Owner
 from streams.monitoring.state.state import Cursor, State
 from streams.monitoring.state.store import Changes, Store
 from streams.monitoring.versions import Versions
@@ -32,6 +33,7 @@ class PartitionEnds:
     shrunk: Mapping[Partition, int] = field(default_factory=dict)
     answered_to: float = math.inf  # see `InferenceProgress`
     archived_to: float = math.inf  # see `ArchiveProgress`
+    owner: Owner = field(default_factory=Owner)
 
 
 class Monitor:
@@ -73,6 +75,7 @@ class Monitor:
         self, changes: Changes, ranges: Sequence[RecordRange], ends_seen: PartitionEnds, now: float
     ) -> bool:
         state, topics, rules = changes.state, self._topics, self._rules
+        state.owner = state.owner.confirmed_by(ends_seen.owner)
         state.stepped_at, records = now, _take_new(state, ranges, ends_seen, now)
         entries = Entries(self._store, changes, now + rules.retention.total_seconds())
         versions = Versions(state.versions, rules, state.findings.worth)
@@ -118,6 +121,14 @@ def erase_from_store(store: Store, referral_ids: Sequence[str]) -> None:
         changes = _begin(_whole_state(store))
         Entries(store, changes, expires_at=0.0).erase(referral_ids)
         Judging(store, changes, MonitorRules(), Notes()).forget(set(referral_ids))
+        if store.commit(changes):
+            return
+
+
+def hand_store_to(owner: Owner, store: Store) -> None:
+    while True:
+        changes = _begin(_whole_state(store))
+        changes.state.owner = owner
         if store.commit(changes):
             return
 

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,12 @@ from kafka.errors import AuthorizationError, KafkaError
 from prometheus_client import Metric
 from redis import RedisError, ResponseError
 
-from streams.archive.archived_notes import ArchivedNotes, has_archive
+from schemas import ModelEvent
+from streams.archive.archive_file import has_archive
+from streams.archive.archived_notes import ArchivedNotes
+from streams.home_check import check_home
+from streams.home_files import UnusableFileError
+from streams.kafka.admin import Cluster
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, ranges_of
 from streams.monitoring.answer import answer_for
@@ -21,9 +26,13 @@ from streams.monitoring.metrics import answer_metrics, monitor_metrics
 from streams.monitoring.monitor import Monitor, PartitionEnds
 from streams.monitoring.notes.archive_progress import ArchiveProgress
 from streams.monitoring.rules import MonitorRules
+from streams.monitoring.state.owner import Owner
 from streams.monitoring.state.redis_store import RedisStore
 from streams.monitoring.state.state import State
+from streams.registry.announced import site_of
 from streams.registry.audit_log import AuditLog
+from streams.registry.models_topic import ModelsTopic
+from streams.registry.registry import Registry
 from streams.runtime import metrics
 from streams.runtime.agent import run_agent
 from streams.runtime.backlog import Batching
@@ -59,7 +68,12 @@ class MonitorService:
         self._home, self._archive = home, archive
         self._monitor = Monitor(store, rules, context.topics, self._publish, ArchivedNotes(home))
         self._reader = PartitionReader(context.broker)
+        self._registry, self._models = Registry(home), ModelsTopic(context.broker, context.cluster)
+        self._kafka = context.retry(context.cluster.cluster_id)
+        self._checked: object = None
+        self.announced: list[ModelEvent] = []
         self._ends_seen = context.retry(self._read_ends)
+        context.retry(store.state).owner.confirmed_by(self._ends_seen.owner)
         # The offset at which each cursor was last seen, and since when Faust has not helped it.
         self._standing: dict[Partition, tuple[int, float]] = {}
 
@@ -95,7 +109,19 @@ class MonitorService:
         at, ends = time.time(), context.cluster.ends(context.inputs)
         archive = self._archive if has_archive(self._home) else None
         progress = answered_to, archive.archived_to if archive else math.inf
-        return PartitionEnds(at, ends, context.topic_ids, {}, *progress)
+        return PartitionEnds(at, ends, context.topic_ids, {}, *progress, self._read_owner())
+
+    def _read_owner(self) -> Owner:
+        """Another site's home folder is refused, as it would give other patients' notes."""
+        self.announced, registry = self._models.steps() or [], self._registry
+        if (now := (registry.revision, self.announced)) != self._checked:
+            site, self._checked = site_of(self.announced), now
+            with suppress(UnusableFileError, OSError):  # the answer tells of that
+                announced = self.announced if registry.has_log else []
+                own = registry.audit_log(self._context.topics.prefix, announced).site
+                site = site or own
+            self._owner = Owner(site, self._kafka)
+        return self._owner
 
     def _read_stranded(self, offsets: dict[Partition, int]) -> list[RecordRange]:
         now, stranded = time.monotonic(), {}
@@ -159,21 +185,25 @@ def run_monitor(
         try:
             if not fault:
                 state = store.state()
-                services = read_services(context.broker, state, roles)
+                with closing(Cluster(context.broker)) as cluster:
+                    services = read_services(context.broker, cluster, state, roles)
                 yield metrics.lag_metric(services.lags["monitor"] or 0)
                 yield from monitor_metrics(store, state)
         except (KafkaError, RedisError) as error:
             fault = type(error).__name__
-        faults = [fault] if fault else []
-        yield from answer_metrics(answer_for(state, time.time(), AuditLog(), services, faults))
+        found = check_home(Registry(home), context.topics.prefix, service.announced, state)
+        faults = [fault] if fault else found.faults
+        answer = answer_for(state, time.time(), AuditLog(), services, faults, found.warnings)
+        yield from answer_metrics(answer)
 
     try:
         context.retry(store.refuse_eviction)
     except ResponseError:  # Redis classes INFO as dangerous, so many users are barred from it
         log.warning("Redis refuses INFO; make sure that its maxmemory-policy is noeviction")
     context.retry(store.state)
-    metrics.report_on_scrape(scrape)
-    log.info("watching %s", ", ".join(context.inputs))
     inference = InferenceProgress() if sees_inference else None
     archive = ArchiveProgress() if sees_archive else None
-    run_agent(context, MonitorService(context, store, rules, home, inference, archive))
+    service = MonitorService(context, store, rules, home, inference, archive)
+    metrics.report_on_scrape(scrape)
+    log.info("watching %s", ", ".join(context.inputs))
+    run_agent(context, service)

@@ -1,30 +1,61 @@
-"""Copies the audit log to the models topic, so that `models` commands need no Kafka."""
+"""Keeps the audit log and the models topic in step, so that `models` commands need no Kafka."""
 
+import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-from streams.kafka.topics import Outgoing
+from schemas import ModelEvent
+from streams.home_files import UnusableFileError
+from streams.kafka.topics import Outgoing, Topics
+from streams.registry.announced import unannounced
+from streams.registry.audit_log import AuditLog
 from streams.registry.registry import Registry
+
+log = logging.getLogger(__name__)
 
 
 class Announcer:
     def __init__(
-        self, registry: Registry, topic: str, publish: Callable[[Sequence[Outgoing]], None]
+        self,
+        registry: Registry,
+        topics: Topics,
+        publish: Callable[[Sequence[Outgoing]], None],
+        read_topic: Callable[[], list[ModelEvent] | None],
     ) -> None:
-        self._registry, self._topic, self._publish = registry, topic, publish
-        self._bookmark = registry.home / f"{topic}.announced"
-        self._revision, self._announced = 0, 0
+        self._registry, self._topics = registry, topics
+        self._publish, self._read_topic = publish, read_topic
+        self._announced: list[ModelEvent] = []
+        self._has_warned = False
+        self._checked: object = None
+        self._audit_log: AuditLog | None = None
+        self._fault: str | None = None
+
+    def audit_log(self) -> AuditLog | None:
+        """None while it cannot be trusted. It asks Kafka nothing, so a batch may call it."""
+        if (now := (self._registry.revision, self._announced)) != self._checked:
+            try:
+                self._audit_log = self._registry.audit_log(self._topics.prefix, self._announced)
+                self._fault = None
+            except UnusableFileError as fault:
+                if str(fault) != self._fault:
+                    log.error("no model may serve: %s", fault)
+                self._audit_log, self._fault = None, str(fault)
+            self._checked = now
+            self._registry.seal(self._topics.prefix, self._announced)
+        return self._audit_log
 
     def announce(self) -> None:
         """Publish the steps that are new. After a crash a step may go out twice, with one id."""
-        if (revision := self._registry.revision) == self._revision:
-            return
-        steps = self._registry.audit_log().steps
-        # The bookmark is shared, because every worker with this home folder announces.
-        marked = self._bookmark.read_text() if self._bookmark.exists() else None
-        known = [number for number, step in enumerate(steps, 1) if step.event_id == marked]
-        if new := steps[max([self._announced, *known]) :]:
-            self._publish([Outgoing.to(self._topic, step) for step in new])
-            with suppress(OSError):  # a full disk must not stop predictions
-                self._bookmark.write_text(new[-1].event_id)
-        self._revision, self._announced = revision, len(steps)
+        # Before the log is read, so that the topic cannot be ahead by a step just taken.
+        if (on_the_topic := self._read_topic()) is not None:
+            self._announced = on_the_topic
+        elif not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "this Kafka user may not read %s, so an older or another home folder would go "
+                "unnoticed; see docs/deploying.md",
+                self._topics.models,
+            )
+        audit_log = self.audit_log()
+        if audit_log and (new := unannounced(audit_log.steps, self._announced)):
+            self._publish([Outgoing.to(self._topics.models, step) for step in new])
+            self._announced = self._announced + new

@@ -1,58 +1,84 @@
 """The models that a site has, and the steps that change which one is live."""
 
 import errno
-import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
+from classifier.manifest import Manifest
 from classifier.model_folder import model_files, verify
-from schemas import InputError
+from schemas import InputError, ModelEvent
 from schemas.events import NO_MODEL, GateEvidence, Origin
-from streams.registry.audit_log import AUDIT_LOG, AuditLog, read_audit_log, whole_lines
+from streams.home_files import UnusableFileError
+from streams.registry.announced import (
+    OtherSiteError,
+    describe_dispute,
+    disputed_step,
+    require_own_topics,
+)
+from streams.registry.audit_file import AuditContents, AuditFile, Seal
+from streams.registry.audit_log import AuditLog
+from streams.registry.author import Author
 
-OURSELVES = "triagewatch"
 # Training writes a model, and the registry copies it. A full bert-base takes about half a gigabyte.
 ROOM_FOR_A_MODEL = 1_200_000_000
+CHANGE_UNDONE = "the change was undone"
 
 
 class Registry:
     def __init__(self, home: Path, clock: Callable[[], float] = time.time) -> None:
-        self.home, self._clock = home, clock
-        self.audit_file = home / AUDIT_LOG
+        self.home, self.file, self._clock = home, AuditFile(home), clock
+        self._lock = FileLock(home / "registry.lock")
 
     def folder(self, version: str) -> Path:
         return self.home / "models" / version
 
     @property
-    def revision(self) -> int:
-        """Changes with every step, and costs far less to ask for than the audit log."""
-        return self.audit_file.stat().st_size if self.audit_file.exists() else 0
+    def revision(self) -> object:
+        return self.file.revision
+
+    @property
+    def has_log(self) -> bool:
+        return self.file.path.exists()
 
     def has_room_for_a_model(self) -> bool:
         current = self.audit_log().current
         size = current and sum(file.stat().st_size for file in self.folder(current).glob("*"))
         return shutil.disk_usage(self.home).free >= (3 * size if size else ROOM_FOR_A_MODEL)
 
-    def audit_log(self) -> AuditLog:
-        return read_audit_log(self.home)
+    def audit_log(
+        self, prefix: str | None = None, announced: Sequence[ModelEvent] = ()
+    ) -> AuditLog:
+        """Only if it is whole, and agrees with what is given of the site's topics."""
+        return self._trusted(self.file.read(), prefix, announced)
 
-    def add(self, source: Path, by: str) -> str:
+    def verify(self, version: str) -> Manifest:
+        return self.require_own(version, verify(self.folder(version)))
+
+    def require_own(self, version: str, manifest: Manifest) -> Manifest:
+        if manifest.version != version:
+            raise InputError(
+                f"{self.folder(version)} holds model {manifest.version}; add {version} again"
+            )
+        return manifest
+
+    def add(self, source: Path, author: Author, evidence: GateEvidence | None = None) -> str:
         """Register a model that was trained elsewhere. The first goes live."""
         manifest = verify(source)
+        version = manifest.version
         with self._changing() as audit_log:
-            self._copy_in(source, manifest.version)
-            if manifest.version not in audit_log.statuses:
-                audit_log.take("added", manifest.version, by, parent=manifest.parent)
+            self._copy_in(source, version)
+            if version not in audit_log.statuses:
+                audit_log.take("added", version, author, parent=manifest.parent, evidence=evidence)
                 if audit_log.current is None:
-                    audit_log.promote(manifest.version, by, "the first model")
-        return manifest.version
+                    audit_log.promote(version, replace(author, reason="the first model"))
+        return version
 
     def propose(
         self,
@@ -72,99 +98,130 @@ class Registry:
             trained = {step.model_version for step in audit_log.steps if step.action == "trained"}
             waiting = [other for other in audit_log.having("candidate") if other in trained]
             details = {"parent": manifest.parent, "incident_id": incident_id, "origin": origin}
-            audit_log.take("trained", version, OURSELVES, evidence=evidence, **details)
+            audit_log.take("trained", version, Author.ourselves(), evidence=evidence, **details)
             if evidence.refusal:
-                audit_log.take("rejected", version, OURSELVES, reason=evidence.refusal)
+                audit_log.take("rejected", version, Author.ourselves(evidence.refusal))
                 return version
             for other in waiting:
-                audit_log.take("superseded", other, OURSELVES, reason=f"{version} saw more cases")
+                audit_log.take("superseded", other, Author.ourselves(f"{version} saw more cases"))
             # People may have changed the live model while this one was training.
             if (
                 promote
                 and audit_log.current == evidence.compared_with
                 and not audit_log.is_overruled
             ):
-                audit_log.promote(version, OURSELVES, "it passed the gate, and promotion is auto")
+                why = "it passed the gate, and promotion is auto"
+                audit_log.promote(version, Author.ourselves(why))
         return version
 
-    def approve(self, version: str, by: str, reason: str | None = None) -> str:
+    def approve(self, version: str, author: Author) -> ModelEvent:
         with self._changing() as audit_log:
             version = audit_log.resolve(version)
             if audit_log.statuses[version] == "rejected":
                 raise InputError(f"{version} was rejected; see `triagewatch models show {version}`")
-            if version != audit_log.live:
-                verify(self.folder(version))
-                audit_log.promote(version, by, reason)
-        return version
+            if version == audit_log.live:
+                return audit_log.stints()[-1].approval
+            self.verify(version)
+            return audit_log.promote(version, author)
 
-    def reject(self, version: str, by: str, reason: str | None = None) -> str:
+    def reject(self, version: str, author: Author) -> ModelEvent:
         with self._changing() as audit_log:
             version = audit_log.resolve(version)
             if (status := audit_log.statuses[version]) not in ("candidate", "superseded"):
                 raise InputError(f"only a candidate can be rejected, and {version} is {status}")
-            audit_log.take("rejected", version, by, reason=reason)
-        return version
+            return audit_log.take("rejected", version, author)
 
-    def roll_back(self, by: str, reason: str | None = None) -> str:
+    def roll_back(self, author: Author) -> ModelEvent:
         with self._changing() as audit_log:
-            if len(audit_log.succession) < 2:
+            if (earlier := audit_log.previous) is None:
                 raise InputError(
                     "there is none to go back to; `models approve VERSION` makes a model live"
                 )
-            earlier, current = audit_log.succession[-2:]
-            verify(self.folder(earlier))
-            audit_log.take("rolled_back", earlier, by, reason=reason, replaces=current)
-        return earlier
+            self.verify(earlier)
+            return audit_log.take("rolled_back", earlier, author, replaces=audit_log.current)
 
-    def suspend(self, by: str, reason: str | None = None) -> str:
+    def suspend(self, author: Author) -> ModelEvent:
         with self._changing() as audit_log:
             if (version := audit_log.live) is None:
                 raise InputError("no model is live")
-            audit_log.take("suspended", version, by, reason=reason)
-        return version
+            return audit_log.take("suspended", version, author)
+
+    def acknowledge(self, incident_id: str, version: str, author: Author) -> ModelEvent:
+        """Record that a person has taken an incident up. It stays open."""
+        with self._changing() as audit_log:
+            return audit_log.take("acknowledged", version, author, incident_id=incident_id)
 
     def withdraw_candidates(self, incident_id: str) -> None:
         """They have learned a policy that no longer holds."""
         with self._changing() as audit_log:
             for version in audit_log.having("candidate"):
                 if audit_log.registration(version).incident_id == incident_id:
-                    audit_log.take("superseded", version, OURSELVES, reason="the change was undone")
+                    audit_log.take("superseded", version, Author.ourselves(CHANGE_UNDONE))
 
-    def note_request(self, by: str, reason: str | None) -> str:
-        """Record that a person asked for retraining, and return the step's id."""
+    def note_request(self, author: Author) -> ModelEvent:
+        """Record that a person asked for retraining."""
         with self._changing() as audit_log:
-            audit_log.take("requested", audit_log.current or NO_MODEL, by, reason=reason)
-        return audit_log.steps[-1].event_id
+            return audit_log.take("requested", audit_log.current or NO_MODEL, author)
+
+    def seal(self, prefix: str, announced: Sequence[ModelEvent]) -> None:
+        """Keep what a service has seen of the topics. A busy, full or read-only folder can wait."""
+        with suppress(OSError), self._lock.acquire(timeout=0):
+            contents = self.file.read()
+            seal, steps = contents.seal or Seal(), contents.steps
+            disputed = disputed_step(steps, announced) or _still_disputed(contents)
+            now = seal.model_copy(update={"prefix": prefix, "disputed": disputed})
+            if not contents.fault and (now != contents.seal or seal.steps < len(steps)):
+                self.file.seal(steps, now)
 
     @contextmanager
-    def _changing(self) -> Iterator[AuditLog]:
-        """Lock the registry, and append the steps that the block takes."""
+    def locked(self) -> Iterator[None]:
+        """Nobody else takes a step until the block ends."""
         try:
             self.home.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.home / "registry.lock"):
-                audit_log = replace(self.audit_log(), clock=self._clock)
-                recorded = len(audit_log.steps)
-                yield audit_log
-                self._append(b"".join(step.encode() + b"\n" for step in audit_log.steps[recorded:]))
+            with self._lock:
+                yield
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             advice = "the disk is full, so the registry is unchanged; make room under"
             raise OSError(error.errno, advice, str(self.home)) from error
 
-    def _append(self, lines: bytes) -> None:
-        """All of them or none: an approval must not be left without its promotion."""
-        length = len(whole_lines(self.home))
-        try:
-            with self.audit_file.open("ab") as log:
-                log.truncate(length)
-                log.write(lines)
-                log.flush()
-                os.fsync(log.fileno())
-        except OSError:
-            with suppress(OSError):
-                os.truncate(self.audit_file, length)
-            raise
+    @contextmanager
+    def _changing(self) -> Iterator[AuditLog]:
+        """Write the steps that the block takes."""
+        with self.locked():
+            contents = self.file.read()
+            audit_log, seal = self._trusted(contents), contents.seal or Seal()
+            yield audit_log
+            if len(audit_log.steps) > len(contents.steps):
+                if contents.seal is None:  # a chained log must never be without one
+                    self.file.seal(contents.steps, seal)
+                self.file.write(audit_log.steps)
+                with suppress(OSError):  # the step has been taken
+                    self.file.seal(audit_log.steps, seal)
+
+    def _trusted(
+        self,
+        contents: AuditContents,
+        prefix: str | None = None,
+        announced: Sequence[ModelEvent] = (),
+    ) -> AuditLog:
+        audit_log, fault = AuditLog.of(contents.steps, self._clock), contents.fault
+        if prefix and contents.seal and contents.seal.prefix not in (None, prefix):
+            raise OtherSiteError(
+                f"{self.home} is the home folder of the prefix {contents.seal.prefix}, and not of "
+                f"{prefix}; mend `home` or `prefix`, or to move the site run `triagewatch restore`"
+            )
+        if not fault:
+            require_own_topics(audit_log, announced, self.home)
+            if disputed := disputed_step(contents.steps, announced) or _still_disputed(contents):
+                fault = describe_dispute(contents.steps, disputed)
+        if fault:
+            raise UnusableFileError(
+                f"{self.file.path} cannot be trusted: {fault}; "
+                "`triagewatch restore` recovers it from the models topic"
+            )
+        return audit_log
 
     def _copy_in(self, source: Path, version: str) -> None:
         """The folder gets its name only when it is whole. Adding a damaged one again mends it."""
@@ -179,3 +236,8 @@ class Registry:
             if target.exists():
                 target.rename(Path(scratch) / "replaced")
             staged.rename(target)
+
+
+def _still_disputed(contents: AuditContents) -> ModelEvent | None:
+    known = contents.seal and contents.seal.disputed
+    return disputed_step(contents.steps, [known]) if known else None

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from schemas.events import GateEvidence
 from streams.archive.archive import Archive
+from streams.home_files import Stored
 from streams.registry.registry import Registry
-from streams.retraining.json_file import Stored
 
 # It is scored again when its labels have grown by this much, and by a few at least.
 RESCORE_GROWTH = 1.1
@@ -15,9 +15,12 @@ MIN_NEW_LABELS = 10
 
 class CandidateScore(Stored):
     labels: int = 0  # that had come when it was last scored
+    beside: str | None = None  # the model that was live then
     evidence: GateEvidence | None = None
 
-    def is_behind(self, labels: int) -> bool:
+    def is_behind(self, labels: int, current: str | None) -> bool:
+        if self.labels and self.beside != current:
+            return True
         return labels >= max(RESCORE_GROWTH * self.labels, self.labels + MIN_NEW_LABELS)
 
 
@@ -38,5 +41,6 @@ def candidates_behind(registry: Registry, archive: Archive) -> Iterator[tuple[st
     audit_log, records = registry.audit_log(), CandidateScoreFiles(registry.home)
     for version in audit_log.having("candidate"):
         since = audit_log.registration(version).at.timestamp()
-        if records.read(version).is_behind(labels := archive.labels_stored_since(since)):
+        labels = archive.labels_stored_since(since)
+        if records.read(version).is_behind(labels, audit_log.current):
             yield version, since, labels

@@ -16,13 +16,15 @@ from classifier.serving.classifier import Classifier
 from schemas import Scale
 from schemas.events import GateEvidence, Scores
 from streams.retraining.schedule import MIN_GATE_CASES
+from streams.retraining.skill import has_skill
 
 # The chance that a live model is replaced by a candidate that is no better, over all the tries
 # that are made against it. The nth gets 1 / (n (n + 1)) of it.
 CHANCE_OF_A_FLUKE = 0.1
 CHANCE_OF_FALSE_HARM = 0.05
-# After a wholesale change even a model that ignores the note beats the stale one.
-CHANCE_OF_FALSE_SKILL = 0.002
+SHARE_FOR_ACCURACY = (
+    0.05  # of that chance. A few confident errors can hide a large gain in log loss.
+)
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,13 @@ class Trial:
         return Trial(self.probabilities[chosen], self.labels[chosen], self.scale)
 
     @property
-    def losses(self) -> NDArray[np.float64]:
+    def rows(self) -> NDArray[np.float64]:
         """No answer counts as a blind guess."""
-        blind = 1 / len(self.scale.classes)
-        rows = np.where(self.answered[:, None], self.probabilities, blind)
-        return log_losses(rows, self.labels)
+        return np.where(self.answered[:, None], self.probabilities, 1 / len(self.scale.classes))
 
     @property
-    def losses_of_guessing(self) -> NDArray[np.float64]:
-        """Of one who knows how often each label occurs among these cases, and nothing else."""
-        return np.asarray(-np.log(np.bincount(self.labels)[self.labels] / len(self.labels)))
+    def losses(self) -> NDArray[np.float64]:
+        return log_losses(self.rows, self.labels)
 
     @property
     def wrong(self) -> NDArray[np.float64]:
@@ -122,21 +121,23 @@ def compare_with_live(
 def refusal(comparison: GateTrials, usual: float, earlier_tries: int) -> str | None:
     """Why the candidate may not go live. `usual` is the under-triage rate before the onset."""
     candidate, live, affected = comparison
-    if not _is_positive(candidate.losses_of_guessing - candidate.losses, CHANCE_OF_FALSE_SKILL):
+    if not has_skill(candidate.rows, candidate.labels):
         return "it is not clearly better than guessing from how common each label is"
     if live is None:
         return None
     chance = CHANCE_OF_A_FLUKE / ((earlier_tries + 1) * (earlier_tries + 2))
-    gains = live.losses - candidate.losses
+    gains, errors = live.losses - candidate.losses, candidate.wrong - live.wrong
+    is_right_more = gains.sum() > 0 and _is_mostly_negative(errors, SHARE_FOR_ACCURACY * chance)
+    chance *= 1 - SHARE_FOR_ACCURACY
     # A few cases are too few for a t-test. Their gains add up to a likelihood ratio, which is not.
     gains_there = gains[affected].sum() >= -math.log(chance / 2)
-    if not (gains_there or _is_positive(gains, chance / (2 if affected.any() else 1))):
+    gains_overall = _is_positive(gains, chance / (2 if affected.any() else 1))
+    if not (is_right_more or gains_there or gains_overall):
         return "its probabilities are not clearly better than the live model's"
     if affected.any() and gains[affected].sum() <= math.log(CHANCE_OF_FALSE_HARM):
         return "it is clearly worse than the live model on the referrals that the change touches"
     if affected.any() and _is_positive(-gains[~affected], CHANCE_OF_FALSE_HARM):
         return "it is clearly worse than the live model on the other referrals"
-    errors = candidate.wrong - live.wrong
     if any(_is_positive(each, CHANCE_OF_FALSE_HARM) for each in (errors, errors[~affected])):
         return "it is clearly wrong more often than the live model"
     # After a change downwards the stale model over-triages everyone, and so would always win.
@@ -165,3 +166,10 @@ def _is_positive(differences: NDArray[np.float64], chance: float) -> bool:
     if np.allclose(differences, differences[:1], rtol=1e-12, atol=0):
         return len(differences) > 1 and bool(differences[0] > 0)
     return bool(ttest_1samp(differences, 0, alternative="greater").pvalue < chance)
+
+
+def _is_mostly_negative(differences: NDArray[np.float64], chance: float) -> bool:
+    """A one-sided sign test."""
+    from scipy.stats import binom
+
+    return bool(binom.cdf((differences > 0).sum(), (differences != 0).sum(), 0.5) < chance)

@@ -8,7 +8,7 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel
 
-from streams.retraining.json_file import Stored
+from streams.home_files import Stored
 
 
 class Job(BaseModel):

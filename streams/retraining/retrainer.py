@@ -1,14 +1,16 @@
 """Files cases in the archive, opens a job on an incident, and says when there is work to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label
 from streams.archive.archive import Archive
+from streams.archive.archive_file import known_damage
 from streams.intake.history import RecordSource
 from streams.intake.revisions import RevisionReader
-from streams.kafka.topics import Record, Topics
+from streams.kafka.topics import Partition, Record, Topics
 from streams.monitoring.join.label_wait import LabelDelays
 from streams.ordering import tie_break
+from streams.registry.author import Author
 from streams.registry.registry import Registry
 from streams.retraining import schedule
 from streams.retraining.candidate_scores import candidates_behind
@@ -33,13 +35,13 @@ class Retrainer:
         self._registry, self._rules = registry, rules
         self._reader = RevisionReader(rules.mapping, source)
         self._archive, self._jobs = Archive(registry.home), JobFile(registry.home)
-        self._topics, self._forgot_at = topics, 0.0
+        self._topics, self._forgot_at, self._checked_at = topics, 0.0, 0.0
 
     def close(self) -> None:
         self._archive.close()
 
-    def consume(self, records: Sequence[Record], now: float) -> list[DeadLetter]:
-        """Safe to repeat."""
+    def consume(self, records: Sequence[Record], now: float | None) -> list[DeadLetter]:
+        """Safe to repeat. With no `now`, they were first read at about their own time."""
         referrals = self._topics.referrals
         # Inference passes any label in these on to the labels topic.
         read = self._reader.read([record for record in records if record.topic == referrals])
@@ -59,8 +61,20 @@ class Retrainer:
                     labels.append((message, record))
         if erased:
             self._archive.erase(erased)
-        self._archive.store(read.revisions, labels, now)
+        read_to = {Partition(r.topic, r.partition): r.offset + 1 for r in records}
+        self._archive.store(read.revisions, labels, now, read_to)
         return dead_letters
+
+    def missed(self, committed: Mapping[Partition, int]) -> dict[Partition, int]:
+        """Where to read again from, if the archive is older than the worker's offsets."""
+        archived = {p: offset for p, offset in committed.items() if p.topic != self._topics.drift}
+        return self._archive.missed(archived)
+
+    def check_archive(self, now: float) -> None:
+        """Daily, so that damage to an old page is found before its cases are needed."""
+        if now - self._checked_at >= DAY or known_damage(self._registry.home):
+            self._archive.check()
+            self._checked_at = now
 
     def forget_old_cases(self, now: float) -> None:
         """It rewrites the archive, so it is done only now and then."""
@@ -87,9 +101,9 @@ class Retrainer:
         return any(candidates_behind(self._registry, self._archive))
 
     @staticmethod
-    def request_job(registry: Registry, since: float | None, by: str, reason: str | None) -> None:
+    def request_job(registry: Registry, since: float | None, author: Author) -> None:
         """Hurry an incident's job on, or else start one that makes a single candidate."""
-        step, needed = registry.note_request(by, reason), schedule.FINE_TUNING_CASES
+        step, needed = registry.note_request(author).event_id, schedule.FINE_TUNING_CASES
         with JobFile(registry.home).changing() as job_state:
             job = job_state.job
             if job and job.incident_id and job.state != "finished" and since is None:

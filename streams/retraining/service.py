@@ -9,17 +9,18 @@ from collections.abc import Collection, Iterable
 from contextlib import ExitStack, closing, suppress
 
 from filelock import FileLock, Timeout
-from kafka import OffsetAndMetadata
+from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from schemas import InputError
+from streams.archive.archive_file import ArchiveReplacedError
 from streams.intake.topic_source import TopicSource
 from streams.kafka.admin import TopicsChangedError
 from streams.kafka.clients import poll
 from streams.kafka.topics import Outgoing, Partition, Record
-from streams.registry.announcer import Announcer
+from streams.registry.announced import OtherSiteError
 from streams.registry.registry import Registry
 from streams.retraining.job import Job, JobFile
 from streams.retraining.retrainer import Retrainer
@@ -34,6 +35,7 @@ LEAVE_MS = 2000
 REVIEW_SECONDS = 2.0
 PAUSE_AFTER_A_CRASH_SECONDS = 5.0
 PAUSE_FOR_ROOM_SECONDS = 10.0
+LEAVES_ITS_GROUP_SECONDS = 30  # Kafka drops a worker that was killed after ten
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +43,14 @@ log = logging.getLogger(__name__)
 class RetrainingService:
     def __init__(self, context: ServiceContext, registry: Registry, rules: RetrainingRules) -> None:
         self._context, self._registry, self._rules = context, registry, rules
+        self._announcer = context.announcer(registry)
+        context.retry(_wait_to_be_alone, context, registry)
         self._retrainer = context.retry(
             Retrainer, registry, context.topics, rules, TopicSource(context)
         )
-        self._announcer = Announcer(registry, context.topics.models, context.publish)
         self._consumer = context.retry(context.broker.consumer, context.role)
+        self._read_before = context.retry(context.cluster.committed, context.role)
+        context.retry(self._go_back_for_the_archive)
         self._consumer.subscribe(list(context.inputs))
         self._training: subprocess.Popen[bytes] | None = None
         self._reviewed_at = self._rest_until = 0.0
@@ -72,10 +77,22 @@ class RetrainingService:
             self._training.terminate()  # the job says "training", so the next worker resumes it
         self._consumer.close(timeout_ms=LEAVE_MS)
 
+    def _go_back_for_the_archive(self) -> None:
+        """One that is restored, rebuilt or new lacks cases and erasures that were read before."""
+        self._retrainer.check_archive(time.time())
+        if missed := self._retrainer.missed(self._read_before):
+            log.info("reading again what the archive lacks")
+            self._consumer.commit(
+                {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in missed.items()}
+            )
+
     def _handle(self, records: list[Record]) -> None:
-        topics = self._context.topics
+        topics, read_before = self._context.topics, self._read_before
+        is_again = any(
+            r.offset < read_before.get(Partition(r.topic, r.partition), 0) for r in records
+        )
         # Inference and the monitor read the same records and report those that are unusable.
-        dead_letters = self._retrainer.consume(records, time.time())
+        dead_letters = self._retrainer.consume(records, None if is_again else time.time())
         own = [letter for letter in dead_letters if letter.topic == topics.drift]
         self._context.publish([Outgoing.to(topics.dead_letters, letter) for letter in own])
         # After a rebalance the records come again, which changes nothing.
@@ -86,7 +103,10 @@ class RetrainingService:
 
     def _review(self) -> None:
         self._announcer.announce()
+        self._retrainer.check_archive(time.time())
         self._retrainer.forget_old_cases(time.time())
+        if self._announcer.audit_log() is None:  # archiving goes on, and training waits
+            return
         if training := self._training:
             if training.poll() is None:
                 return
@@ -132,17 +152,33 @@ def run_retraining(context: ServiceContext, registry: Registry, rules: Retrainin
     # A signal ends the loop by an exception, wherever it is: every step is safe to cut short.
     with only_worker, ExitStack() as cleanup:
         cleanup.callback(context.heartbeat.stop)
-        service = cleanup.enter_context(closing(RetrainingService(context, registry, rules)))
         try:
+            service = cleanup.enter_context(closing(RetrainingService(context, registry, rules)))
             while True:
                 service.work()
         except TopicsChangedError as change:
             service.rewind(change.recreated)
             why = str(change)
+        except ArchiveReplacedError as change:
+            why = str(change)
+        except InputError:
+            raise
         except Exception:
             log.exception("%s failed; its batch will be delivered again", context.role)
             sys.exit(1)
     context.start_again(why)
+
+
+def _wait_to_be_alone(context: ServiceContext, registry: Registry) -> None:
+    """Two workers would each archive a part of the cases."""
+    deadline = time.monotonic() + LEAVES_ITS_GROUP_SECONDS
+    while context.cluster.has_members(context.role):
+        if time.monotonic() > deadline:
+            raise OtherSiteError(
+                f"a retraining worker with another home folder than {registry.home} is using the "
+                f"prefix {context.topics.prefix}; a site has one home folder and one such worker"
+            )
+        time.sleep(0.5)
 
 
 def _job_and_disk(registry: Registry) -> Iterable[Metric]:

@@ -10,6 +10,9 @@ from typing import NoReturn
 
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
+from streams.registry.announcer import Announcer
+from streams.registry.models_topic import ModelsTopic
+from streams.registry.registry import Registry
 from streams.runtime.heartbeat import Heartbeat
 from streams.runtime.retry import retry_through_outages
 
@@ -42,6 +45,13 @@ class ServiceContext:
             return work(*arguments)
 
         return self.retry(on_known_topics)
+
+    def announcer(self, registry: Registry) -> Announcer:
+        """It refuses another site's home folder now, before the service takes any record."""
+        topic = ModelsTopic(self.broker, self.cluster)
+        announcer = Announcer(registry, self.topics, self.publish, topic.steps)
+        self.retry(announcer.announce)
+        return announcer
 
     def start_again(self, why: str) -> NoReturn:
         """As the same process. Kafka's clients keep offsets and sequence numbers deep inside."""

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from http import HTTPStatus
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
@@ -14,9 +14,11 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
 from schemas import InputError
+from streams.home_files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
 from streams.kafka.lag import lag_of
+from streams.registry.audit_log import AuditLog
 from streams.registry.registry import Registry
 from streams.runtime.heartbeat import Heartbeat
 
@@ -57,7 +59,9 @@ def group_lag(role: str, broker: Broker) -> Iterable[Metric]:
 
 
 def model_statuses(registry: Registry) -> Iterable[Metric]:
-    audit_log = registry.audit_log()
+    audit_log = AuditLog()  # no model serves from a log that cannot be trusted
+    with suppress(UnusableFileError):
+        audit_log = registry.audit_log()
     models = GaugeMetricFamily("triagewatch_models", "Models in the registry.", labels=["status"])
     for status in ("live", "suspended", "candidate"):
         models.add_metric([status], len(audit_log.having(status)))

@@ -1,4 +1,4 @@
-"""Waits for Kafka or Redis to come back, or for room on the disk."""
+"""Waits for Kafka or Redis to come back, for room on the disk, or for a file to be mended."""
 
 import errno
 import logging
@@ -11,6 +11,7 @@ import redis.exceptions
 from kafka.errors import KafkaError, RetriableError, UnknownBrokerIdError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
+from streams.home_files import UnusableFileError
 from streams.runtime.heartbeat import Heartbeat
 
 LONGEST_PAUSE_SECONDS = 5
@@ -45,6 +46,8 @@ def outage_of(error: BaseException) -> str | None:
             return ROOM_ON_DISK
         case sqlite3.OperationalError(sqlite_errorcode=sqlite3.SQLITE_FULL):
             return ROOM_ON_DISK
+        case UnusableFileError():
+            return f"a file to be mended: {error}"
     return None
 
 

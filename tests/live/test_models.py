@@ -32,7 +32,7 @@ def test_promotion_and_rollback_under_load_lose_nothing_and_mix_no_models(site, 
     site.predictions(["first"])
 
     def switch():
-        for command in (("approve", second), ("rollback",)):
+        for command in (("approve", second, "--yes"), ("rollback",)):
             loads = site.log.count("serving model")
             site.command("models", *command)
             site.wait_for(lambda loads=loads: site.log.count("serving model") > loads)

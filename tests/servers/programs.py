@@ -1,4 +1,4 @@
-"""Finds Java, Maven, redis-server and Kafka's and HAPI's jars, and fetches what is missing."""
+"""Finds the programs and jars that the tests run, and fetches what is missing."""
 
 import os
 import re
@@ -37,6 +37,10 @@ def redis_server() -> Path:
         apt="redis-tools",
         apt_program="redis-check-rdb",
     )
+
+
+def nginx() -> Path:
+    return _program("nginx", wanted="nginx", conda="nginx", apt="nginx-light")
 
 
 def chromium() -> Path:

@@ -12,6 +12,7 @@ from schemas import DriftEvent, Prediction
 from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
 from streams.kafka.topics import Record
+from streams.registry.author import Author
 from streams.registry.registry import Registry
 from streams.retraining.job import JobFile
 from streams.retraining.retrainer import Retrainer
@@ -139,7 +140,7 @@ def records_of(topic, values):
 
 def registry_with(folder, tmp_path_factory):
     registry = Registry(tmp_path_factory.mktemp("home"))
-    registry.add(folder, "a test")
+    registry.add(folder, Author("a test"))
     return registry
 
 

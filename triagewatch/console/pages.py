@@ -7,13 +7,17 @@ from typing import Any
 from humanize import naturaldelta
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from streams.monitoring.answer import plural
+from classifier.evaluation.under_triage import levels_under
 from streams.monitoring.detector_list import DETECTORS
+from streams.monitoring.history.misses import Misses
 from streams.monitoring.join.label_wait import DELAY_BANDS
-from triagewatch.console import charts, comparisons, wording
-from triagewatch.console.chart_series import LATEST_OUTCOMES, ChartSeries
+from streams.wording import day, moment, plural, visible
+from triagewatch.console import comparisons, safety_report, wording
+from triagewatch.console.charts import drawing
+from triagewatch.console.charts.series import LATEST_OUTCOMES, ChartSeries
 from triagewatch.console.snapshot import Snapshot
 from triagewatch.console.tasks import tasks_in
+from triagewatch.output import steps
 
 VIEWS = {
     "overview": "Now",
@@ -22,6 +26,8 @@ VIEWS = {
     "models": "Models",
     "pipeline": "Pipeline",
 }
+# A screen that is left open must not go on looking healthy. A page with a form would lose its text.
+REFRESH_SECONDS = {"overview": 60, "timeline": 300, "incidents": 60, "pipeline": 10}
 INCIDENTS_IN_A_REPORT = 30  # in full; the rest are listed
 # With no script and nothing from elsewhere, a slip in escaping could do little.
 CONTENT_POLICY = (
@@ -29,19 +35,26 @@ CONTENT_POLICY = (
     "form-action 'self'; base-uri 'none'"
 )
 
+_IN_A_FILE = {"form": None, "refusal": None, "decided": None, "only_latest": False}
+
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    finalize=lambda value: visible(value) if type(value) is str else value,
 )
 _TEMPLATES.filters |= {
-    name: getattr(wording, name)
-    for name in ("share", "chance", "count", "decimal", "day", "moment")
-} | {"plural": plural, "duration": naturaldelta}
+    name: getattr(wording, name) for name in ("share", "chance", "count", "decimal")
+} | {"plural": plural, "duration": naturaldelta, "day": day, "moment": moment}
 _TEMPLATES.globals |= {
-    "charts": charts,
+    "charts": drawing,
+    "levels_under": levels_under,
+    "safety_report": safety_report,
+    "steps": steps,
+    "Misses": Misses,
+    "REFRESH_SECONDS": REFRESH_SECONDS,
     "comparisons": comparisons,
     "wording": wording,
     "ChartSeries": ChartSeries,
@@ -64,7 +77,11 @@ def render_view(snapshot: Snapshot, view: str, **context: Any) -> str:
 
 def render_report(snapshot: Snapshot) -> str:
     detailed = snapshot.incidents[:INCIDENTS_IN_A_REPORT]
-    return render("report", detailed=detailed, form=None, **_about(snapshot, "#{}".format))
+    return render("report", detailed=detailed, **_IN_A_FILE, **_about(snapshot, "#{}".format))
+
+
+def render_safety_report(report: safety_report.SafetyReport) -> str:
+    return render("safety_file", report=report, **_IN_A_FILE, **_about(report.snapshot, str))
 
 
 def _about(snapshot: Snapshot, link: Callable[[str], str]) -> dict[str, Any]:

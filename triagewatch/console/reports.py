@@ -1,5 +1,6 @@
 """Writes self-contained HTML files."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,22 +10,26 @@ from streams.archive.archived_notes import ArchivedNotes
 from streams.monitoring.notes.notes import Notes
 from streams.monitoring.state.store import Store
 from streams.registry.registry import Registry
-from triagewatch.console.pages import render, render_report
+from triagewatch.console.pages import render, render_report, render_safety_report
+from triagewatch.console.safety_report import Period, SafetyReport
 from triagewatch.console.snapshot import Snapshot
 from triagewatch.files.opening import name_of
 from triagewatch.files.tables.writing import open_output
 from triagewatch.output.terminal import remarks
 
 if TYPE_CHECKING:
+    from triagewatch.console.live_site import LiveSite
     from triagewatch.workflows.evaluate import Evaluation
     from triagewatch.workflows.train_and_predict import FileJob
+
+KAFKA_PATIENCE_SECONDS = 15
 
 
 def snapshot_of_file(source: str, store: Store, registry: Registry | None = None) -> Snapshot:
     snapshot = Snapshot(store.state().stepped_at, source)
+    snapshot.read_monitor(store, ArchivedNotes(registry.home) if registry else Notes())
     if registry:
         snapshot.read_registry(registry)
-    snapshot.read_monitor(store, ArchivedNotes(registry.home) if registry else Notes())
     return snapshot
 
 
@@ -32,6 +37,14 @@ def write_report(out: Path, source: Path, store: Store, registry: Registry | Non
     _write(
         out, source, render_report(snapshot_of_file(Path(name_of(source)).name, store, registry))
     )
+
+
+def write_safety_report(
+    out: Path, site: LiveSite, month: str | None, first: str | None, last: str | None
+) -> None:
+    period = Period.of(month, first, last, time.time(), site.zone)
+    report = SafetyReport.of(site.snapshot(KAFKA_PATIENCE_SECONDS), period, site.rules)
+    _write(out, site.registry.file.path, render_safety_report(report))
 
 
 def write_evidence(

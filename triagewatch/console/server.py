@@ -4,6 +4,7 @@ import secrets
 import signal
 import sys
 import webbrowser
+from collections.abc import Collection
 
 from waitress.server import create_server
 
@@ -12,12 +13,22 @@ from triagewatch.console.app import MAX_REQUEST_BYTES, Site, console_app
 from triagewatch.output.terminal import remarks
 
 
-def serve_console(site: Site, host: str, port: int, secret: str | None, in_browser: bool) -> None:
+def serve_console(
+    site: Site,
+    host: str,
+    port: int,
+    secret: str | None,
+    in_browser: bool,
+    approvers: Collection[str] | None = None,
+) -> None:
     """A `secret` that was given is never printed. One is made up where none is."""
     token = secret or secrets.token_urlsafe(32)
     try:
         server = create_server(
-            console_app(site, token), host=host, port=port, max_request_body_size=MAX_REQUEST_BYTES
+            console_app(site, token, approvers),
+            host=host,
+            port=port,
+            max_request_body_size=MAX_REQUEST_BYTES,
         )
     except (OSError, ValueError) as error:
         raise InputError(

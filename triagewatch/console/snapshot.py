@@ -1,16 +1,20 @@
 """All that the views show, as it stood at one moment."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from schemas import DeadLetter, DriftEvent
+from schemas import InputError, ModelEvent
 from schemas.events import GateEvidence
+from streams.decisions.cautions import Caution, cautions_for
+from streams.decisions.incident_list import IncidentView, incidents_in, read_histories
+from streams.home_check import HomeCheck, check_home, sentence
 from streams.monitoring.answer import Answer, Services, answer_for
-from streams.monitoring.history.model_history import RECENT_OUTCOMES, IncidentHistory, ModelHistory
+from streams.monitoring.history.model_history import RECENT_OUTCOMES, ModelHistory
 from streams.monitoring.history.timeline import Timeline
 from streams.monitoring.notes.notes import Notes
-from streams.monitoring.notes.showing import show_terms_in_history, show_terms_in_state
+from streams.monitoring.notes.showing import show_terms_in_state
 from streams.monitoring.state.state import State
 from streams.monitoring.state.store import Store
 from streams.registry.audit_log import AuditLog
@@ -23,33 +27,9 @@ MODELS_SHOWN = 20  # live: the latest, and any other with an open incident
 
 @dataclass(frozen=True)
 class Pipeline(Services):
-    dead_letters: list[DeadLetter] = field(default_factory=list)
-
-    @property
-    def causes(self) -> Counter[tuple[str, str]]:
-        return Counter((letter.topic, letter.reason) for letter in self.dead_letters)
-
-
-@dataclass(frozen=True)
-class IncidentView:
-    version: str
-    record: IncidentHistory
-    history: ModelHistory
-    groups: list[str]  # the names of groups 1, 2 and so on
-    is_resolved: bool
-    is_retired: bool
-
-    @cached_property
-    def events(self) -> list[DriftEvent]:
-        return self.record.events
-
-    @property
-    def opening(self) -> DriftEvent:
-        return self.events[0]
-
-    @property
-    def is_open(self) -> bool:
-        return not (self.is_resolved or self.is_retired)
+    dead_letters: Counter[tuple[str, str]] = field(default_factory=Counter)  # by topic and cause
+    unread_letters: int = 0
+    announced: list[ModelEvent] | None = None
 
 
 @dataclass
@@ -58,26 +38,48 @@ class Snapshot:
     source: str | None = None  # what it is of, unless that is the live site
     state: State = field(default_factory=State)
     histories: dict[str, ModelHistory] = field(default_factory=dict)
-    audit_log: AuditLog = field(default_factory=AuditLog)
+    home: HomeCheck = field(default_factory=HomeCheck)
     records: dict[str, GateEvidence | None] = field(default_factory=dict)
     job: Job | None = None
     pipeline: Pipeline | None = None
-    faults: list[str] = field(default_factory=list)  # why parts of it are missing
+    monitor_fault: str | None = None
+    store: Store | None = None
+    notes: Notes = field(default_factory=Notes)
+    registry: Registry | None = None
 
     def read_monitor(self, store: Store, notes: Notes) -> None:
-        self.state = store.state()
-        judged = [name for name, found in self.state.findings.by_version.items() if found.judged]
-        troubled = [event.model_version for event in self.state.open_incidents]
-        shown = {*(judged if self.source else judged[-MODELS_SHOWN:]), *troubled, self.version}
-        self.histories = {name: store.history(name) for name in judged if name in shown}
-        show_terms_in_state(self.state, notes)
-        for history in self.histories.values():
-            show_terms_in_history(history, notes)
+        self.state, self.store, self.notes = (state := store.state()), store, notes
+        checked = state.findings.checked
+        troubled = [event.model_version for event in state.open_incidents]
+        latest = checked if self.source else checked[-MODELS_SHOWN:]
+        shown = {*latest, *troubled, state.versions.current, state.versions.latest}
+        self.histories = read_histories(store, [name for name in checked if name in shown], notes)
+        show_terms_in_state(state, notes, {*state.serving, *self.histories})
 
-    def read_registry(self, registry: Registry) -> None:
-        self.audit_log, records = registry.audit_log(), CandidateScoreFiles(registry.home)
-        self.records = {name: records.read(name).evidence for name in self.candidates}
-        self.job = JobFile(registry.home).read().job
+    def read_registry(
+        self, registry: Registry, prefix: str | None = None, announced: Sequence[ModelEvent] = ()
+    ) -> None:
+        """After the monitor, whose state says which site it is of."""
+        self.registry, self.home = registry, check_home(registry, prefix, announced, self.state)
+        try:
+            files = CandidateScoreFiles(registry.home)
+            self.records = {name: files.read(name).evidence for name in self.audit_log.statuses}
+            self.job = JobFile(registry.home).read().job
+        except (InputError, OSError) as fault:
+            self.home.warnings.append(sentence(f"retraining is held up: {fault}"))
+
+    @property
+    def audit_log(self) -> AuditLog:
+        return self.home.audit_log
+
+    @property
+    def faults(self) -> list[str]:
+        """Why parts of it are missing."""
+        return [*self.home.faults, *filter(None, [self.monitor_fault])]
+
+    @property
+    def findings(self) -> State | None:
+        return None if self.monitor_fault else self.state
 
     @property
     def version(self) -> str | None:
@@ -86,30 +88,36 @@ class Snapshot:
 
     @cached_property
     def answer(self) -> Answer:
-        return answer_for(self.state, self.at, self.audit_log, self.pipeline, self.faults)
+        about = self.audit_log, self.pipeline, self.faults, self.home.warnings
+        return answer_for(self.state, self.at, *about)
 
     @property
     def candidates(self) -> list[str]:
         return self.audit_log.having("candidate")
 
+    @property
+    def earlier_models(self) -> list[str]:
+        """Those that have served, the last to do so first."""
+        served = (each.approval.model_version for each in reversed(self.audit_log.stints()))
+        return [name for name in dict.fromkeys(served) if name != self.audit_log.current]
+
+    def cautions(self, version: str) -> list[Caution]:
+        assert self.registry
+        return cautions_for(version, self.audit_log, self.registry, self.findings)
+
+    def latest_of(self, version: str | None) -> Timeline:
+        history = self.histories.get(version or "")
+        if history is None and version and self.store and self.state.findings.of(version).judged:
+            history = self.store.history(version)
+        return (history or ModelHistory()).timeline.latest(RECENT_OUTCOMES)
+
     @cached_property
     def recent(self) -> Timeline:
-        history = self.histories.get(self.version or "", ModelHistory())
-        return history.timeline.latest(RECENT_OUTCOMES)
+        return self.latest_of(self.version)
 
     @cached_property
     def incidents(self) -> list[IncidentView]:
-        """The open ones, and then the newest."""
-        found = []
-        for name, history in reversed(self.histories.items()):
-            version, still_open = (
-                self.state.versions.by_name[name],
-                self.state.findings.of(name).incidents,
-            )
-            for record in reversed(history.incidents):
-                ended = record.incident_id not in still_open, version.retired
-                found.append(IncidentView(name, record, history, version.groups, *ended))
-        return sorted(found, key=lambda incident: not incident.is_open)
+        return incidents_in(self.histories, self.state, self.audit_log)
 
     @property
     def open_incidents(self) -> list[IncidentView]:

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from streams.monitoring.answer import plural
+from streams.wording import plural
+from triagewatch.console.comparisons import dead_letter_groups
 from triagewatch.console.snapshot import Snapshot
+from triagewatch.console.wording import SERVICES
 
 
 class Task(NamedTuple):
@@ -17,17 +19,26 @@ def tasks_in(snapshot: Snapshot) -> list[Task]:
         Task(f"Model {version} is waiting for a decision.", "models", "Compare and decide")
         for version in snapshot.candidates
     ]
-    tasks += [
-        Task(
-            f"Model {incident.version} has an open incident.",
-            f"incident-{incident.record.incident_id}",
-            "See what changed",
-        )
-        for incident in snapshot.open_incidents
-    ]
+    for incident in snapshot.open_incidents:
+        text = f"Model {incident.version} has an open incident"
+        if incident.acknowledgements:
+            text += ", which has been acknowledged"
+        tasks.append(Task(f"{text}.", f"incident-{incident.id}", "See what changed"))
+    if snapshot.answer.name == "suspended" and snapshot.audit_log.current:
+        tasks.append(Task("No model is serving.", "models", "Resume or replace it"))
     if snapshot.job and snapshot.job.state == "failed":
         tasks.append(Task("Retraining has failed.", "models", "See why"))
-    if snapshot.pipeline and (letters := snapshot.pipeline.dead_letters):
-        text = f"{plural(len(letters), 'message')} could not be used."
-        tasks.append(Task(text, "pipeline", "See why"))
+    if pipeline := snapshot.pipeline:
+        tasks += [
+            Task(
+                f"A service has stopped: {SERVICES[role].lower()}.", "pipeline", "See the services"
+            )
+            for role in pipeline.stopped
+            if pipeline.lags[role] is not None
+        ]
+        if letters := dead_letter_groups(pipeline.dead_letters):
+            text = f"{plural(pipeline.dead_letters.total(), 'message')} could not be used"
+            if letters[0].topic == "referrals":
+                text += f", among them {plural(letters[0].total, 'referral')}"
+            tasks.append(Task(f"{text}.", "pipeline", "See why"))
     return tasks

@@ -1,8 +1,7 @@
 """Numbers and names as a reader with no statistics would say them."""
 
-from datetime import UTC, datetime
-
-from schemas import time_at
+from streams.monitoring.detector_list import DETECTORS
+from streams.wording import percent
 
 # Each with its tone.
 HEADLINES = {
@@ -17,16 +16,20 @@ INCIDENT_TITLES = {
     "miscalibrated": "The model never fitted",
     "degraded": "Under-triage is over its limit",
 }
-ACTIONS = {
-    "rolled_back": "Rolled back to",
-    "promoted": "Went live",
-    "requested": "Retraining asked",
-}
 SERVICES = {"inference": "Predicting", "monitor": "Monitoring", "retrain": "Archiving cases"}
+_OTHER_CHECKS = {
+    "terms": "Override check (betting), on words",
+    "calibration": "Confidence check",
+    "max_under_triage": "Limit on under-triage",
+}
 
 
-def share(value: float | None, decimals: int = 0) -> str:
-    return "n/a" if value is None else f"{value:.{decimals}%}"
+def detector(name: str) -> str:
+    return DETECTORS[name].title if name in DETECTORS else _OTHER_CHECKS.get(name, name)
+
+
+def share(value: float | None) -> str:
+    return "n/a" if value is None else percent(value)
 
 
 def chance(value: float) -> str:
@@ -39,13 +42,3 @@ def count(value: float) -> str:
 
 def decimal(value: float) -> str:
     return f"{value:.2f}"
-
-
-def day(time: datetime | float) -> str:
-    time = time.astimezone(UTC) if isinstance(time, datetime) else time_at(time)
-    return f"{time.day} {time:%b %Y}"
-
-
-def moment(time: datetime | float) -> str:
-    time = time.astimezone(UTC) if isinstance(time, datetime) else time_at(time)
-    return f"{day(time)}, {time:%H:%M} UTC"

@@ -1,8 +1,8 @@
 """The demo: a clinic changes its triage policy, and Triagewatch catches up."""
 
 import random
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
 import polars as pl
@@ -11,10 +11,10 @@ from rich.bar import Bar
 from classifier.cases import Case, Note
 from classifier.training.config import TrainingConfig
 from classifier.training.train import train
-from schemas import InputError, ModelEvent
+from schemas import DriftEvent, InputError, Label, ModelEvent, Prediction, Referral, time_at
 from schemas.groups import USUAL_SUBGROUPS
 from streams.monitoring.rules import MonitorRules
-from streams.replay import Replay
+from streams.replay import Delivery, Replay
 from streams.retraining.rules import RetrainingRules
 from triagewatch.console.reports import snapshot_of_file, write_report
 from triagewatch.console.snapshot import Snapshot
@@ -57,36 +57,50 @@ class Demo:
         self._replay = Replay(
             home, out / "model", MonitorRules(), retraining, subgroups=USUAL_SUBGROUPS
         )
-        self.registry = self._replay.registry
-        told, self._untold = table.split(BEFORE_DECISION if decide_by_hand else len(table))
-        played = self._play(told)
+        self.registry, self.rules, self._seed = self._replay.registry, MonitorRules(), seed
+        self.zone: tzinfo = UTC
+        told, _ = table.split(BEFORE_DECISION if decide_by_hand else len(table))
+        played = TableReplay(told, Columns(), self._replay)
+        with progress_bars() as progress:
+            _tell(played.play(progress))
         if not decide_by_hand:
             with open_csv(out / "predictions.csv", self._stream) as writer:
                 writer.write(table, played.added_columns())
             _show_recovery(played)
 
     def snapshot(self) -> Snapshot:
-        return snapshot_of_file("the demo's story", self._replay.store, self.registry)
+        snapshot = snapshot_of_file("the demo's story", self._replay.store, self.registry)
+        snapshot.job = None  # it trains no more once it has paused
+        return snapshot
 
     def write_report(self, out: Path) -> None:
         write_report(out, self._stream, self._replay.store, self.registry)
 
     def follow_decision(self) -> None:
-        """Some days go by."""
-        some, self._untold = self._untold.split(AFTER_A_DECISION)
-        self._play(some)
+        """Some days go by, however many decisions there are."""
+        self._seed += 1
+        at, chance, deliveries = self._replay.now, random.Random(self._seed), []
+        for each in generate_referrals(AFTER_A_DECISION, self._seed):
+            at += BETWEEN_REFERRALS.total_seconds()
+            referral = Referral(
+                referral_id=each.referral_id,
+                text=each.text,
+                received_at=time_at(at),
+                attributes={name: getattr(each, name) for name in USUAL_SUBGROUPS},
+            )
+            label = Label(referral_id=each.referral_id, label=revised_policy(each))
+            delay = chance.random() * LONGEST_LABEL_DELAY.total_seconds()
+            deliveries += [Delivery(at, referral), Delivery(at + delay, label)]
+        _tell(self._replay.run(deliveries))
 
-    def _play(self, table: Table) -> TableReplay:
-        played = TableReplay(table, Columns(), self._replay)
-        with progress_bars() as progress:
-            for event in played.play(progress):
-                if (
-                    event.action != "approved"
-                    if isinstance(event, ModelEvent)
-                    else event.incident_id
-                ):
-                    print_event(event)
-        return played
+
+def _tell(published: Iterable[Prediction | DriftEvent | ModelEvent]) -> None:
+    for event in published:
+        match event:
+            case ModelEvent() if event.action != "approved":
+                print_event(event)
+            case DriftEvent() if event.incident_id:
+                print_event(event)
 
 
 def _train(past: Sequence[SyntheticReferral], out: Path, seed: int) -> None:

@@ -40,6 +40,11 @@ def describe_evidence(evidence: GateEvidence) -> str:
     return text
 
 
+def describe_verdict(evidence: GateEvidence) -> str:
+    figures = describe_evidence(evidence)
+    return f"{figures}; {evidence.refusal}" if evidence.refusal else figures
+
+
 def remark_on_urgency(scale: Scale, stated: bool) -> None:
     if scale.urgency is None:
         remarks.print("Under-triage needs --urgency, which lists the classes most urgent first.")

@@ -1,22 +1,30 @@
-"""The checks behind `doctor`. They change nothing."""
+"""The checks behind `doctor`. They mend nothing."""
 
 import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Literal, NamedTuple
 
 from kafka.errors import KafkaError
 from redis import RedisError, ResponseError
 
 from classifier.cases import Note
-from classifier.model_folder import verify
 from schemas import InputError
-from streams.archive.archived_notes import FILE_NAME as ARCHIVE
+from streams.archive.archive import refuse_newer
+from streams.archive.archive_file import FILE_NAME as ARCHIVE
+from streams.archive.archive_file import check_pages, known_damage, naming_faults, read_only
+from streams.home_files import UnusableFileError
 from streams.kafka.admin import Cluster
+from streams.monitoring.state.owner import Owner
 from streams.monitoring.state.redis_store import may_evict
+from streams.registry.announced import site_of, unannounced
+from streams.registry.audit_log import AuditLog
+from streams.registry.models_topic import ModelsTopic
 from streams.registry.registry import ROOM_FOR_A_MODEL, Registry
+from streams.retraining.candidate_scores import CandidateScoreFiles
+from streams.retraining.job import JobFile
 from triagewatch.output.errors import explain_fault
 from triagewatch.settings import Settings
 
@@ -32,7 +40,16 @@ class Diagnosis(NamedTuple):
 
 
 def examine(settings: Settings) -> Iterator[Diagnosis]:
-    checks = {"Kafka": _kafka, "Redis": _redis, "Model": _model, "Disk": _disk}
+    checks = {
+        "Kafka": _kafka,
+        "Redis": _redis,
+        "Audit log": _audit_log,
+        "Model": _model,
+        "Disk": _disk,
+        "Archive": _archive,
+        "Retraining": _retraining,
+        "Console": _console,
+    }
     for name, check in checks.items():
         try:
             yield from check(settings)
@@ -112,16 +129,41 @@ def _redis(settings: Settings) -> Iterator[Diagnosis]:
         yield Diagnosis("Redis persistence", "warning", detail, "set appendonly to yes")
 
 
+def _audit_log(settings: Settings) -> Iterator[Diagnosis]:
+    """And that the home folder, the topics and the Redis keys are of one site."""
+    registry, announced, kafka = Registry(settings.home.absolute()), None, None
+    with suppress(KafkaError, InputError), closing(Cluster(settings.broker)) as cluster:
+        kafka, announced = cluster.cluster_id(), ModelsTopic(settings.broker, cluster).steps()
+    audit_log = registry.audit_log(settings.prefix, announced or ())
+    with suppress(RedisError):  # the servers have checks of their own
+        owner = Owner(site_of(announced or ()) or audit_log.site, kafka)
+        settings.redis_connection.state().owner.confirmed_by(owner)
+    detail = f"its {len(audit_log.steps):,} steps are as they were written"
+    if announced is None:
+        fix = "allow this Kafka user, and inference and retrain, Read on it" if kafka else None
+        detail = "it is whole, but cannot be checked against the models topic"
+        yield Diagnosis("Audit log", "warning", detail, fix)
+    elif waiting := unannounced(audit_log.steps, announced):
+        yield Diagnosis("Audit log", "ok", f"{detail}; {len(waiting):,} are not yet on the topic")
+    else:
+        yield Diagnosis("Audit log", "ok", f"{detail}, and agree with the models topic")
+
+
 def _model(settings: Settings) -> Iterator[Diagnosis]:
     registry = Registry(settings.home)
-    if (live := registry.audit_log().live) is None:
+    try:
+        live = registry.audit_log().live
+    except UnusableFileError:
+        yield Diagnosis("Model", "failed", "none may serve until the audit log is mended")
+        return
+    if live is None:
         fix = "`triagewatch models add DIR` or `models approve`, unless you watch your own model"
         yield Diagnosis("Model", "warning", "none is live, so referrals need manual triage", fix)
         return
     from classifier.serving.classifier import Classifier
 
     try:
-        verify(registry.folder(live))
+        registry.verify(live)
         answers = Classifier.load(registry.folder(live)).predict([Note("chest pain")])
         fault = answers.refusals[0]
     except InputError as error:
@@ -145,7 +187,33 @@ def _disk(settings: Settings) -> Iterator[Diagnosis]:
         yield Diagnosis("Disk", "failed", detail, fix)
     else:
         yield Diagnosis("Disk", "ok", detail)
-    archive = home / ARCHIVE
-    if archive.exists() and archive.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+
+
+def _archive(settings: Settings) -> Iterator[Diagnosis]:
+    home = settings.home.absolute()
+    if not (archive := home / ARCHIVE).exists():
+        return
+    if archive.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         detail = "other users can open the patient text in it"
         yield Diagnosis("Archive", "failed", detail, f"chmod 600 {archive}")
+    if damage := known_damage(home):
+        raise InputError(damage)
+    with naming_faults(home), closing(read_only(home)) as db:
+        refuse_newer(db, home)
+        check_pages(db)
+    yield Diagnosis("Archive", "ok", f"every page of {archive} can be read")
+
+
+def _retraining(settings: Settings) -> Iterator[Diagnosis]:
+    """A file that cannot be read raises an error that names it."""
+    job = JobFile(settings.home).read().job
+    for version in AuditLog.of(Registry(settings.home).file.read().steps).having("candidate"):
+        CandidateScoreFiles(settings.home).read(version)
+    if job and job.state == "failed":
+        yield Diagnosis("Retraining", "warning", f"its last try failed: {job.failure}")
+
+
+def _console(settings: Settings) -> Iterator[Diagnosis]:
+    if settings.console_secret and settings.approvers is None:
+        detail = "everyone who can open it may approve or suspend a model"
+        yield Diagnosis("Console", "warning", detail, "list those who may in the setting approvers")

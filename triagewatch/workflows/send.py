@@ -13,6 +13,7 @@ from schemas import InputError, Label, Message, Prediction, Referral
 from schemas.groups import USUAL_SUBGROUPS
 from streams.kafka.timestamps import Timestamper
 from streams.kafka.topics import Outgoing, Topics
+from streams.registry.audit_log import AuditLog
 from streams.registry.registry import Registry
 from triagewatch.files.columns import Columns, row_number_ids
 from triagewatch.files.hl7_and_fhir import ehr_format, ehr_messages
@@ -68,7 +69,8 @@ def publish_all(messages: Sequence[Outgoing], settings: Settings, progress: Prog
 def _usual_attributes(settings: Settings) -> list[str]:
     """The fields to send where a table has them: the live model's features among them."""
     registry = Registry(settings.home)
-    version = registry.audit_log().current
+    # Referrals must get through even while the log is not trusted to choose a model.
+    version = AuditLog.of(registry.file.read().steps).current
     features = read_manifest(registry.folder(version)).features if version else ()
     # Other columns stay out of Kafka unless asked for: an export also has names, and the label.
     return [*features, *USUAL_SUBGROUPS, *settings.subgroups]

@@ -12,7 +12,8 @@ from schemas import Onset
 from streams.monitoring.checks.warnings import CheckResult
 from streams.monitoring.drift.model import Model
 from streams.monitoring.drift.outcomes import Outcomes
-from streams.monitoring.drift.summaries import percent, since
+from streams.monitoring.drift.summaries import since
+from streams.wording import percent
 
 # The risks. After them comes one for each class: that it has become scarce.
 UNDER_TRIAGE, URGENT_MISSED, DISCRIMINATION, OVER_THE_LIMIT, SCARCE = range(5)
@@ -146,11 +147,11 @@ class Harm:
             return CheckResult(name, None, ending=summary)
         return CheckResult(name, summary, "degraded", onset=onset)
 
-    def breach(self, verdict: Verdict, onset: Onset) -> str:
+    def breach(self, under: float, cases: int, onset: Onset) -> str:
         if not self.limit:
             return "No limit on under-triage applies any more."
         return (
-            f"{since(onset)}, {percent(verdict.observed / verdict.cases)} of {verdict.cases:,} "
+            f"{since(onset)}, {percent(under / cases)} of {cases:,} "
             f"referrals were under-triaged; the limit is {100 * self.limit:g}%."
         )
 

@@ -22,8 +22,9 @@ from streams.monitoring.detector_list import new_detectors
 from streams.monitoring.drift.event_ids import stable_id
 from streams.monitoring.drift.model import Model, Moment
 from streams.monitoring.drift.outcomes import Outcomes, erase_from
-from streams.monitoring.drift.summaries import Description, onset_at
-from streams.monitoring.history.model_history import ModelHistory
+from streams.monitoring.drift.summaries import Description, onset_at, shared_terms
+from streams.monitoring.drift.totals import Totals
+from streams.monitoring.history.model_history import IncidentHistory, ModelHistory
 from streams.monitoring.history.recorder import HistoryRecorder, Step
 from streams.monitoring.incidents.corrections import Layer
 from streams.monitoring.incidents.expectations import Incident
@@ -76,7 +77,7 @@ class ModelMonitor:
         history: ModelHistory | None = None,
     ) -> None:
         """It keeps the open incidents in `findings`, and writes up the `history`."""
-        self._model, self._history, scale = model, history, model.scale
+        self._model, self._history, self._notes, scale = model, history, notes, model.scale
         if history:
             history.classes, history.urgency = scale.classes, scale.urgency
             history.confidence_only = model.confidence_only
@@ -143,10 +144,16 @@ class ModelMonitor:
             self._open[incident.id].progress = msgspec.msgpack.encode(incident)
         if self._history:
             levels = {name: each.evidence for name, each in readings.items()}
-            recorder = HistoryRecorder(self._history, self._table, outcomes, first - 1, cohorts)
+            recorder = HistoryRecorder(
+                self._history, self._table, outcomes, first - 1, cohorts, self._notes
+            )
+            recorder.catch_up(earlier)
             for step in steps:
                 recorder.note(step, leading_to(step.event.position - first, OUTCOMES_KEPT))
             recorder.finish(levels | self.incidents.evidence)
+            for record in self._history.incidents:
+                if record.incident_id in self._open:
+                    self._bring_up_to_date(record)
         return sorted(events + [step.event for step in steps], key=lambda event: event.position)
 
     def _signals(
@@ -190,12 +197,14 @@ class ModelMonitor:
         self._breach = incident if verdict.is_worse else None
         level: DriftLevel = "drift" if verdict.is_worse else "resolved"
         step = Development(level, incident, "max_under_triage", position, evidence)
-        summary = self._harm.breach(verdict, _onset_of(verdict, evidence, position))
+        onset = _onset_of(verdict, evidence, position)
+        summary = self._harm.breach(verdict.observed, verdict.cases, onset)
         return self._step(step, moment, summary)
 
     def _step(self, step: Development, moment: Moment, summary: str | None = None) -> Step:
         incident, evidence = step.incident, step.evidence
-        override, cohort = incident.resolution.override, incident.cohort
+        override = WRONG if self._model.confidence_only else incident.resolution.override
+        cohort = incident.cohort
         incident.id = incident.id or stable_id(
             self._model.version, incident.kind, moment.referral_id
         )
@@ -205,10 +214,8 @@ class ModelMonitor:
             fields["onset"] = onset_at(incident.onset, incident.onset_received_at)
         elif cohort.is_everyone and incident.kind != "degraded":
             summary += _everyone_among(evidence)
-        if lead_in := _LEAD_INS.get((step.level, incident.kind)):
-            summary = f"{lead_in}: {summary[0].lower()}{summary[1:]}"
         event = DriftEvent(
-            **fields | {"summary": summary},
+            **fields | {"summary": _with_lead_in(summary, step.level, incident.kind)},
             event_id=stable_id(incident.id, step.level, moment.referral_id),
             incident_id=incident.id,
             scope="incident",
@@ -231,15 +238,27 @@ class ModelMonitor:
             }
             kept.opening = DriftEvent.decode(kept.opening).model_copy(update=wider).to_store()
 
+    def _bring_up_to_date(self, record: IncidentHistory) -> None:
+        kept, affected, model = self._open[record.incident_id], record.affected, self._model
+        assert affected
+        opening, totals = DriftEvent.decode(kept.opening), affected.totals
+        onset = onset_at(affected.onset, affected.received_at)
+        about = affected.cohort, record.override, model.scale, self._table, model.groups
+        summary = Description(totals, *about).sentence(onset)
+        if opening.kind == "degraded":
+            summary = self._harm.breach(totals.under, totals.outcomes, onset)
+        now = {"summary": _with_lead_in(summary, "drift", opening.kind), "referral_id": None}
+        kept.now = opening.model_copy(update=now).to_store()
+
     def _shown_by(
         self, evidence: Outcomes, position: int, moment: Moment, override: int, cohort: Cohort
     ) -> dict[str, Any]:
         """The fields of an event that describe its evidence, which ends at `position`."""
         model = self._model
-        override = WRONG if model.confidence_only else override
-        summary = Description(evidence, cohort, override, model.scale, self._table, model.groups)
+        totals = Totals.of(evidence, cohort, override, model.scale, self._table)
+        summary = Description(totals, cohort, override, model.scale, self._table, model.groups)
         onset = onset_at(position - len(evidence) + 1, float(evidence.received_at[0]))
-        terms = summary.terms
+        terms = shared_terms(evidence, cohort)
         return {
             "raised_at": time_at(moment.judged_at),
             "model_version": model.version,
@@ -251,6 +270,11 @@ class ModelMonitor:
             "summary": summary.sentence(onset),
             "withheld": [WithheldTerms(keys=terms, until=moment.place)] if terms else [],
         }
+
+
+def _with_lead_in(summary: str, level: DriftLevel, kind: str) -> str:
+    lead_in = _LEAD_INS.get((level, kind))
+    return f"{lead_in}: {summary[0].lower()}{summary[1:]}" if lead_in else summary
 
 
 def _onset_of(verdict: Verdict, evidence: Outcomes, position: int) -> Onset:

@@ -26,6 +26,10 @@ def objects(items: Collection[object]) -> NDArray[np.object_]:
     return np.fromiter(items, object, len(items))
 
 
+def labelled_share(labelled: int, unlabelled: int) -> float:
+    return labelled / max(1, labelled + unlabelled)
+
+
 @dataclass(frozen=True)
 class Outcomes:
     probabilities: NDArray[np.float64]
@@ -59,8 +63,7 @@ class Outcomes:
     @property
     def labelled_share(self) -> float:
         """Of the model's referrals from the first of these to the last."""
-        labelled = int((~self.assumed).sum())
-        return labelled / max(1, labelled + int(self.unjudged[-1] - self.unjudged[0]))
+        return labelled_share(int((~self.assumed).sum()), int(self.unjudged[-1] - self.unjudged[0]))
 
     @property
     def shown(self) -> NDArray[np.int64]:
@@ -100,6 +103,9 @@ class Outcomes:
         if cohort.terms:
             return cohort.among(*self.memberships)
         return np.asarray(np.isin(self.groups, cohort.groups).any(axis=1) | cohort.is_everyone)
+
+    def of(self, cohort: Cohort) -> Self:
+        return self if cohort.is_everyone else self[self.within(cohort)]
 
     def with_terms(self, notes: Notes) -> Self:
         """Look up again those that were not stored."""

@@ -16,13 +16,14 @@ from detectors.overrides import (
     TO_CLASS,
     WRONG,
     OverrideTable,
-    chances_and_facts,
 )
 from schemas import Onset, Scale, time_at
 from schemas.events import WITHHELD, Figures, UnderTriage
 from schemas.terms import MIN_REFERRALS_A_TERM
 from streams.monitoring.drift.outcomes import Outcomes
+from streams.monitoring.drift.totals import Totals
 from streams.monitoring.notes.notes import Terms
+from streams.wording import percent
 
 FEW_MISSING = 0.95
 # Where fewer could have had an override, as with a rare outcome, a share of all says nothing.
@@ -47,16 +48,17 @@ def since(onset: Onset) -> str:
     return f"Since outcome {onset.position:,}"
 
 
-def percent(share: float) -> str:
-    """With enough digits to tell a rare thing from none."""
-    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+def shared_terms(outcomes: Outcomes, cohort: Cohort) -> Terms:
+    """Those that enough of these referrals share to be shown."""
+    shared_by = {key: outcomes.within(Cohort(terms=(key,))).sum() for key in cohort.terms}
+    return tuple(key for key, count in shared_by.items() if count >= MIN_REFERRALS_A_TERM)
 
 
 @dataclass(frozen=True)
 class Description:
-    """Of one override, among those of the `outcomes` that are in the cohort."""
+    """Of one override in one cohort."""
 
-    outcomes: Outcomes
+    totals: Totals
     cohort: Cohort
     override: int
     scale: Scale
@@ -64,43 +66,25 @@ class Description:
     group_names: Sequence[str]  # of groups 1, 2 and so on
 
     @cached_property
-    def _own(self) -> Outcomes:
-        return (
-            self.outcomes
-            if self.cohort.is_everyone
-            else self.outcomes[self.outcomes.within(self.cohort)]
-        )
-
-    @cached_property
     def figures(self) -> Figures:
-        own, scale = self._own, self.scale
-        chances, happened = chances_and_facts(
-            self.table[self.override], own.probabilities, own.labels
-        )
-        levels, cases = own.levels_under(scale), max(1, len(own))
+        totals, cases = self.totals, max(1, self.totals.outcomes)
         under_triage = UnderTriage(
-            observed=(levels > 0).sum() / cases,
-            expected=own.chances_of_under_triage(scale).sum() / cases,
-            by_levels=np.bincount(levels[levels > 0], minlength=len(scale.classes))[1:].tolist(),
+            observed=totals.under / cases,
+            expected=totals.expected_under / cases,
+            by_levels=totals.by_levels,
         )
         return Figures(
-            outcomes=len(own),
-            observed=happened.sum() / cases,
-            expected=chances.sum() / cases,
-            labelled_share=self.outcomes.labelled_share,
-            assumed_agreed=int(own.assumed.sum()),
-            under_triage=under_triage if scale.ranks else None,
+            outcomes=totals.outcomes,
+            observed=totals.overridden / cases,
+            expected=totals.expected / cases,
+            labelled_share=totals.labelled_share,
+            assumed_agreed=totals.assumed,
+            under_triage=under_triage if self.scale.ranks else None,
         )
 
     @property
     def groups(self) -> list[str]:
         return [self.group_names[number - 1] for number in self.cohort.groups]
-
-    @property
-    def terms(self) -> Terms:
-        """Those that enough of these referrals share to be shown."""
-        shared_by = {key: self._own.within(Cohort(terms=(key,))).sum() for key in self.cohort.terms}
-        return tuple(key for key, count in shared_by.items() if count >= MIN_REFERRALS_A_TERM)
 
     def sentence(self, onset: Onset) -> str:
         text = f"{since(onset)}, {self._shares() if self.cohort.is_everyone else self._counts()}"
@@ -119,19 +103,18 @@ class Description:
         return self.scale.classes[self.override - TO_CLASS]
 
     def _shares(self) -> str:
-        figures, own = self.figures, self._own
-        seen, expected = (share * len(own) for share in (figures.observed, figures.expected))
-        predicted = own.probabilities.argmax(axis=1)
-        could = predicted[self.table[self.override].any(axis=1)[predicted]]
-        text = f"{percent(figures.observed)} of {len(own):,} referrals {self._what}; "
+        figures, totals = self.figures, self.totals
+        could = np.array(totals.predicted) * self.table[self.override].any(axis=1)
+        text = f"{percent(figures.observed)} of {totals.outcomes:,} referrals {self._what}; "
         text += f"the model expected {percent(figures.expected)}"
-        if 0 < len(could) < FEW_COULD * len(own):
+        if 0 < could.sum() < FEW_COULD * totals.outcomes:
             what = _OVERRIDES.get(self.override) or f"were marked {self._class}"
-            who = " or ".join(self.scale.classes[index] for index in np.unique(could))
-            text = f"{seen:,.0f} of the {len(could):,} referrals that were predicted {who} {what}; "
-            text += f"the model expected {_about(expected)}"
+            who = " or ".join(self.scale.classes[index] for index in np.flatnonzero(could))
+            text = f"{totals.overridden:,} of the {could.sum():,} referrals that were predicted "
+            text += f"{who} {what}; the model expected {_about(totals.expected)}"
         if (under := figures.under_triage) and under.observed > under.expected:
-            if (under.observed, under.expected) != (figures.observed, figures.expected):
+            is_the_same = under.observed == figures.observed
+            if not (is_the_same and math.isclose(under.expected, figures.expected)):
                 shares = percent(under.observed), percent(under.expected)
                 text += f"; under-triage was {shares[0]} against {shares[1]} expected"
             if far := sum(under.by_levels[1:]):
@@ -139,14 +122,14 @@ class Description:
         return text
 
     def _counts(self) -> str:
-        own, what = self._own, self._what
-        seen, expected = (s * len(own) for s in (self.figures.observed, self.figures.expected))
-        if (label := self.override - TO_CLASS) >= 0:  # a reader counts those that agree too
+        totals, what = self.totals, self._what
+        seen, expected = totals.overridden, totals.expected
+        if self.override >= TO_CLASS:  # a reader counts those that agree too
             what = f"were marked {self._class}"
-            seen, expected = (own.labels == label).sum(), own.probabilities[:, label].sum()
+            seen, expected = totals.marked, totals.expected_marked
         who = [f"in the group {name}" for name in self.groups]
         who += [f"that mention {WITHHELD}"] * bool(self.cohort.terms)
-        text = f"{seen:,.0f} of {len(own):,} referrals {' or '.join(who)} {what}; "
+        text = f"{seen:,} of {totals.outcomes:,} referrals {' or '.join(who)} {what}; "
         return f"{text}the model expected {_about(expected)}"
 
 

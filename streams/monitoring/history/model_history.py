@@ -1,10 +1,13 @@
 """What is kept of one model's past for people to look at. Its size is bounded."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 
+from classifier.evaluation.under_triage import levels_under
+from detectors.cohorts.affected import Cohort
 from schemas import DriftEvent, Scale
+from streams.monitoring.drift.totals import Totals
 from streams.monitoring.history.tally import Tally
 from streams.monitoring.history.timeline import Timeline
 from streams.monitoring.state.migrations import STATE_FORMAT
@@ -17,8 +20,31 @@ class Surprise(msgspec.Struct, array_like=True, frozen=True):
 
     chance: float
     referral_id: str
-    predicted: int
+    predicted: int  # the level that was shown
     label: int
+
+
+def worst_first(surprises: Iterable[Surprise], scale: Scale) -> list[Surprise]:
+    """By how far they were under-triaged, then by how urgent they were, then the least expected."""
+
+    def place(each: Surprise) -> tuple[int, int, float]:
+        levels = max(0, int(levels_under(scale, each.predicted, each.label)))
+        return -levels, scale.ranks[each.label] if scale.ranks and levels else 0, each.chance
+
+    return sorted(surprises, key=place)
+
+
+class Affected(msgspec.Struct):
+    """The outcomes that an incident touches, from the position `onset` on."""
+
+    cohort: Cohort
+    onset: int
+    received_at: float
+    totals: Totals
+    # Unless it touches everyone.
+    before: Tally | None = None
+    after: Tally | None = None
+    worst: list[Surprise] = []  # under-triaged by two levels or more, whatever the override
 
 
 class IncidentHistory(msgspec.Struct):
@@ -30,6 +56,7 @@ class IncidentHistory(msgspec.Struct):
     before: Tally = msgspec.field(default_factory=Tally)
     after: Tally = msgspec.field(default_factory=Tally)
     surprises: list[Surprise] = []
+    affected: Affected | None = None  # None if an earlier release was the last to write it
 
     @property
     def events(self) -> list[DriftEvent]:
@@ -64,4 +91,5 @@ class ModelHistory(msgspec.Struct):
 
     def forget(self, referral_ids: Collection[str]) -> None:
         for record in self.incidents:
-            record.surprises = [s for s in record.surprises if s.referral_id not in referral_ids]
+            for listed in (record.surprises, record.affected.worst if record.affected else []):
+                listed[:] = [each for each in listed if each.referral_id not in referral_ids]

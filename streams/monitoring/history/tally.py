@@ -50,6 +50,8 @@ class Tally(msgspec.Struct):
         return Tally(confusion, by_confidence, _merged(self.by_group, other.by_group))
 
     def add(self, outcomes: Outcomes) -> None:
+        if not len(outcomes):
+            return
         self._add(outcomes.probabilities, outcomes.labels, outcomes.shown, outcomes.groups)
 
     def _add(

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from schemas import Scale
 from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.drift.outcomes import Outcomes
+from streams.monitoring.history.misses import Misses, Rate
 
 FINEST_BIN = 25  # outcomes
 BINS_OF_EACH_WIDTH = 64  # so a million outcomes take about 700
 
-_SUMS = ("outcomes", "right", "expected_right", "under", "expected_under")
+_SUMS = ("outcomes", "right", "expected_right", "under", "expected_under", "urgent", "missed")
 _PEAKS = ("received_at", *DETECTORS)
 BIN = np.dtype([(name, "<f8") for name in (*_SUMS, *_PEAKS)])
 
@@ -50,6 +51,8 @@ class Timeline:
         new["right"], new["expected_right"] = ~outcomes.wrong, rows.max(axis=1)
         if scale.ranks:
             new["under"] = outcomes.levels_under(scale) > 0
+            new["urgent"] = (outcomes.labels == scale.ranks.index(0)) & ~outcomes.assumed
+            new["missed"] = new["urgent"] * new["under"]
             new["expected_under"] = outcomes.chances_of_under_triage(scale)
         for detector in evidence.keys() & DETECTORS.keys():
             new[detector] = evidence[detector]
@@ -78,6 +81,17 @@ class Timeline:
         """With bins of about that many outcomes or more. A short rest joins the one before it."""
         steps = np.minimum(self._starts // width, max(0, round(self.outcomes / width) - 1))
         return self._merged(np.diff(steps, prepend=-1) > 0)
+
+    @property
+    def misses(self) -> Misses:
+        """An earlier release did not count the most urgent, so those may be unknown."""
+        agreed = Rate(int(self.bins["right"].sum()), self.outcomes)
+        if self.share("under") is None:
+            return Misses(agreed)
+        urgent = Rate(*(int(np.nansum(self.bins[name])) for name in ("missed", "urgent")))
+        is_counted = np.isfinite(self.bins["urgent"]).all()
+        under = Rate(int(self.bins["under"].sum()), self.outcomes)
+        return Misses(agreed, under, None, urgent if is_counted else None)
 
     def share(self, column: str) -> float | None:
         """Of all the outcomes. None if there are none, or if the classes have no order."""

@@ -46,6 +46,14 @@ class Forecast(msgspec.Struct, array_like=True, frozen=True, gc=False):
     def is_readable(self) -> bool:
         return bool(self.probabilities)
 
+    @property
+    def shown(self) -> int | None:
+        """The level that clinicians were shown. Release 0.1 did not keep it after the turn."""
+        if self.suggested is not None:
+            return self.suggested
+        rows = self.probabilities
+        return rows.index(max(rows)) if rows else self.predicted
+
     def shares_record_with(self, other: Forecast) -> bool:
         return abs(self.revision[0] - other.revision[0]) < SAME_RECORD_SECONDS
 
@@ -203,10 +211,15 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     def may_be_mixed(self) -> bool:
         return may_be_two_patients(self.received_at or 0, self.last_received_at, self.labels_given)
 
+    @property
+    def answers(self) -> list[Forecast]:
+        """One a source: those that have been judged, and those that would be now."""
+        return self.passed + self._one_a_source()
+
     def take_turn(self) -> list[Forecast]:
         """Choose one forecast a source to judge, and keep only a mark of having done so."""
         chosen = self._one_a_source() if self.forecasts[1:] else self.forecasts
-        self.passed += [replace(each, probabilities=None, groups=[]) for each in chosen]
+        self.passed += [replace(each, probabilities=None) for each in chosen]
         self.forecasts = []
         return [forecast for forecast in chosen if forecast.probabilities]
 

@@ -1,6 +1,7 @@
 """Puts the words back into events, for commands and pages. What it returns must not be stored."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from schemas import DriftEvent
@@ -30,10 +31,12 @@ def with_terms(event: DriftEvent, notes: Notes) -> DriftEvent:
     return event.model_copy(update={"summary": summary, "terms": terms, "withheld": ()})
 
 
-def show_terms_in_state(state: State, notes: Notes) -> None:
-    for findings in map(state.findings.of, state.serving):
+def show_terms_in_state(state: State, notes: Notes, versions: Collection[str] = ()) -> None:
+    """Of these models, or else of those that serve."""
+    for findings in map(state.findings.of, versions or state.serving):
         for incident in findings.incidents.values():
             incident.opening = _shown(incident.opening, notes)
+            incident.now = incident.now and _shown(incident.now, notes)
         warnings = findings.health.warnings
         warnings.open = {name: _shown(event, notes) for name, event in warnings.open.items()}
 

@@ -2,10 +2,12 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import redis
+from more_itertools import unique_everseen
 
 from schemas import InputError
 from streams.monitoring.history.model_history import ModelHistory
@@ -56,6 +58,11 @@ class RedisStore:
         keys = [id_.encode() for id_ in referral_ids]
         stored = self._redis.hmget(self._entries, keys) if keys else []
         return [decode_entry(entry) if entry else None for entry in stored]
+
+    def all_entries(self) -> Iterator[tuple[str, Entry]]:
+        """In pieces, so that the monitor is not held up. A scan may give a key twice."""
+        pairs = unique_everseen(self._redis.hscan_iter(self._entries, count=5000), itemgetter(0))
+        return ((id_.decode(), decode_entry(entry)) for id_, entry in pairs if entry)
 
     def queue(self, start: int, count: int) -> list[QueuePlace]:
         members = self._redis.zrange(self._queue, start, start + count - 1, withscores=True)

@@ -17,6 +17,7 @@ from streams.monitoring.join.label_wait import LabelDelays
 from streams.monitoring.join.late_senders import LateSenders
 from streams.monitoring.join.watermark import Watermark
 from streams.monitoring.state.counts import Counts
+from streams.monitoring.state.owner import Owner
 
 
 class Cursor(Struct, array_like=True):
@@ -80,6 +81,7 @@ class KnownVersions(Struct):
 class OpenIncident(Struct):
     opening: bytes  # its first event, as JSON
     progress: bytes = b""  # an `Incident`
+    now: bytes = b""  # its opening, with a summary of all that has been judged since
 
 
 class ModelFindings(Struct):
@@ -103,6 +105,10 @@ class Findings(Struct):
     def of(self, version: str | None) -> ModelFindings:
         return self.by_version.get(version or "") or ModelFindings()
 
+    @property
+    def checked(self) -> list[str]:
+        return [name for name, found in self.by_version.items() if found.judged]
+
     def worth(self, version: str) -> float:
         """How much would be lost with it."""
         return math.inf if self.of(version).incidents else self.of(version).judged
@@ -111,11 +117,16 @@ class Findings(Struct):
         incidents = (each for name in versions for each in self.of(name).incidents.values())
         return [DriftEvent.decode(incident.opening) for incident in incidents]
 
+    def summary_now(self, opening: DriftEvent) -> str:
+        incident = self.of(opening.model_version).incidents[opening.incident_id or ""]
+        return DriftEvent.decode(incident.now).summary if incident.now else opening.summary
+
 
 class State(Struct):
     """The fields that are not parts are changed by `Monitor`."""
 
     revision: str = ""
+    owner: Owner = Owner()
     stepped_at: float = 0.0
     cursors: dict[Partition, Cursor] = {}
     topic_ids: dict[str, str] = {}  # of the topics that the cursors are in

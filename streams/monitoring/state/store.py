@@ -1,6 +1,6 @@
 """Where the monitor keeps things between batches, and the in-memory kind that replay uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, Protocol
@@ -50,6 +50,8 @@ class Store(Protocol):
 
     def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]: ...
 
+    def all_entries(self) -> Iterator[tuple[str, Entry]]: ...
+
     def queue(self, start: int, count: int) -> list[QueuePlace]:
         """Places in the order of judging: by time, then by `tie_break`."""
 
@@ -81,6 +83,9 @@ class MemoryStore:
     def entries(self, referral_ids: Sequence[str]) -> list[Entry | None]:
         stored = map(self._entries.get, referral_ids)
         return [decode_entry(entry) if entry else None for entry in stored]
+
+    def all_entries(self) -> Iterator[tuple[str, Entry]]:
+        return ((id_, decode_entry(entry)) for id_, entry in list(self._entries.items()))
 
     def queue(self, start: int, count: int) -> list[QueuePlace]:
         return list(self._queue.islice(start, start + count))

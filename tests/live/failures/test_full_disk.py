@@ -58,8 +58,7 @@ def test_a_full_disk_stops_no_prediction_and_loses_no_case(site, small_home, mod
     site.wait_for(lambda: not traffic.unanswered)
     site.wait_for(lambda: "retrain streams.runtime.retry: waiting for room on the disk" in site.log)
 
-    # A shorter step would fit in the audit log's last page.
-    approval = ("approve", second, "--reason", "x" * PAGE_BYTES)
+    approval = ("approve", second, "--yes")
     for command in (("add", other), approval):
         refused = site.attempt("models", *command)
         assert refused.returncode == 1

@@ -37,7 +37,7 @@ PROMPT_SECONDS = 30  # generous, for a busy machine: the fault to catch is waiti
 EVERY_TOPIC = "*"
 # Read and Write each imply Describe.
 NEEDS = {
-    "inference": {
+    "inference": {  # as for release 0.1, which did not read the models topic
         ("Read", "topic"): "referrals",
         ("Write", "topic"): "predictions models dead-letters",
         ("Read", "group"): "inference",
@@ -48,7 +48,7 @@ NEEDS = {
         ("Read", "group"): "monitor",
     },
     "retrain": {
-        ("Read", "topic"): "referrals labels drift erasures",
+        ("Read", "topic"): "referrals labels drift erasures models",
         ("Write", "topic"): "models dead-letters",
         ("Read", "group"): "retrain",
     },
@@ -272,6 +272,7 @@ def test_each_service_and_command_works_with_only_its_own_rights(site, kafka, mo
     assert "8 keep what they must" in as_user_for("doctor").command("doctor")
     assert [service.poll() for service in services] == [None] * 3, site.log
     assert site.log.count("labels is missing or hidden") == 1  # from inference, which goes on
+    assert site.log.count(f"may not read {site.prefix}.models") == 1
     # On a busy machine, kafka-python may log that a socket was closed under it as it stops.
     assert not re.search(r" ERROR (?!\w+ kafka\.net\.selector)", site.log)
 

@@ -106,9 +106,10 @@ def test_patient_text_reaches_only_the_archive_whatever_goes_wrong(
         database.set(f"{site.prefix}:entries", "damaged")
         site.send("referrals", [marked("last", "cough")])
         site.send("labels", [{"referral_id": "last", "label": MARKER}])
-        assert {role: each.wait(30) for role, each in services.items()} == dict.fromkeys(ROLES, 1)
-        assert [site.attempt("health", role).returncode for role in ROLES] == [1, 1, 1]
-        assert "audit.jsonl, line" in site.log
+        assert services["monitor"].wait(30) == 1
+        assert site.attempt("health", "monitor").returncode == 1
+        assert site.predictions(["last"])[0]["needs_manual_triage"]
+        assert "audit.jsonl cannot be trusted: line" in site.log
 
         seen["the log"] = site.log
         for topic in OUR_TOPICS:

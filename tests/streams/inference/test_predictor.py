@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -7,6 +8,7 @@ from schemas.ehr import EhrMapping
 from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
 from streams.kafka.topics import Record
+from streams.registry.author import Author
 from streams.registry.registry import Registry
 from tests.streams.intake.feed import Topic, adt, complaint, observation
 
@@ -21,7 +23,7 @@ def answer(triage, **fields):
 @pytest.fixture
 def registry(tmp_path, model_folder):
     registry = Registry(tmp_path / "home")
-    registry.add(model_folder, "x")
+    registry.add(model_folder, Author("x"))
     return registry
 
 
@@ -38,13 +40,13 @@ def test_a_cancellation_is_passed_on_and_not_classified(registry):
 
 def test_the_next_batch_follows_an_approval_a_rollback_and_a_suspension(registry, another_model):
     triage = Predictor(registry, InferenceRules())
-    first, second = answer(triage).model_version, registry.add(another_model(), "x")
+    first, second = answer(triage).model_version, registry.add(another_model(), Author("x"))
     assert answer(triage).model_version == first
-    registry.approve(second, "x")
+    registry.approve(second, Author("x"))
     assert answer(triage).model_version == second
-    registry.roll_back("x")
+    registry.roll_back(Author("x"))
     assert answer(triage).model_version == first
-    registry.suspend("x")
+    registry.suspend(Author("x"))
     assert answer(triage).needs_manual_triage == "no model is live"
 
 
@@ -106,3 +108,9 @@ def test_a_new_attribute_makes_a_new_prediction_only_if_something_reads_it(
     triage = Predictor(registry, InferenceRules(subgroups=subgroups, mapping=mapping))
     response = triage.answer([topic.append(each.encode(), 1000.0) for each in sent])
     assert len(response.predictions) == predictions
+
+
+def test_a_folder_that_holds_another_model_serves_nothing(registry, another_model):
+    folder = registry.folder(registry.audit_log().live)
+    shutil.copytree(another_model(), folder, dirs_exist_ok=True)
+    assert answer(Predictor(registry, InferenceRules())).needs_manual_triage

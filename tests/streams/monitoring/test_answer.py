@@ -3,6 +3,7 @@ import pytest
 from streams.monitoring.answer import Services, answer_for
 from streams.monitoring.metrics import answer_metrics
 from streams.registry.audit_log import AuditLog
+from streams.registry.author import Author
 from tests.streams.monitoring.rig import DAY, STEADY, TOPICS, Rig
 
 
@@ -51,7 +52,7 @@ def test_a_running_monitor_with_only_old_outcomes_cannot_tell():
 def test_a_live_model_that_nothing_serves_is_not_called_safe():
     rig, audit_log = rig_after(STEADY), AuditLog()
     assert answer_of(rig, stopped=["inference"]).name == "yes"  # an outside model needs none
-    audit_log.promote("v1", "someone")
+    audit_log.promote("v1", Author("someone"))
     assert answer_of(rig, audit_log=audit_log, stopped=["inference"]).name == "with_care"
 
 
@@ -59,7 +60,7 @@ def test_the_models_topic_gives_the_answer_that_the_audit_log_does():
     rig = rig_after(STEADY)
     audit_log = AuditLog(clock=lambda: rig.now)
     for action, expected in [("promoted", "yes"), ("suspended", "suspended"), ("promoted", "yes")]:
-        audit_log.take(action, "v1", "someone")
+        audit_log.take(action, "v1", Author("someone"))
         rig.send(TOPICS.models, audit_log.steps[-1].encode())
         rig.run()
         assert answer_of(rig) == answer_of(rig, audit_log=audit_log)

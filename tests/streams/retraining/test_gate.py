@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from schemas import Scale
 from streams.retraining.gate import GateTrials, Trial, refusal
@@ -71,3 +72,23 @@ def test_a_gain_on_the_rest_does_not_excuse_losing_a_pathway():
     predicted, affected = LABELS.copy(), np.flatnonzero(LABELS == 0)[:4]
     predicted[affected] = 1
     assert "touches" in verdict(answering(predicted), wrong_on(40, -1), 0.0, 0, affected)
+
+
+@pytest.mark.parametrize("confidence", [0.6, 0.84, 0.999])
+@pytest.mark.parametrize("counts", [(17, 17, 16), (30, 14, 6)])
+def test_84_percent_on_50_cases_passes_against_24_and_not_with_the_labels_shuffled(
+    confidence, counts
+):
+    chance, labels = np.random.default_rng(0), np.repeat([0, 1, 2], counts)
+
+    def right_on(cases, sure):
+        said = (labels - (chance.permutation(50) >= cases)) % 3
+        return np.where(np.eye(3)[said], sure, (1 - sure) / 2)
+
+    def verdict_on(given):
+        trials = (Trial(rows, given, Scale.of("abc")) for rows in (candidate, live))
+        return refusal(GateTrials(*trials, np.zeros(50, bool)), 0.0, earlier_tries=1)
+
+    candidate, live = right_on(42, confidence), right_on(12, 0.8)
+    assert verdict_on(labels) is None
+    assert all("guessing" in verdict_on(chance.permutation(labels)) for _ in range(20))

@@ -5,19 +5,21 @@ import time
 
 import pytest
 
-from classifier.cases import Note
+from classifier.calibration.recalibration import recalibrate
+from classifier.cases import Case, Note
 from classifier.serving.classifier import Classifier
 from schemas import DriftEvent, Label, Onset, Referral, time_at
 from streams.kafka.topics import Record, Topics
 from streams.monitoring.detector_list import DETECTORS
+from streams.registry.author import Author
 from streams.registry.registry import Registry
 from streams.retraining.attempt import attempt
 from streams.retraining.candidate_scores import CandidateScoreFiles
 from streams.retraining.job import Job, JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
-from streams.retraining.training_process import score_candidates
-from tests.models import ENCODER
+from streams.retraining.scoring import score_candidates, score_new_model
+from tests.models import ENCODER, synthetic_cases
 from tests.streams.monitoring.rig import Rig
 from triagewatch.demo.synthetic import URGENCY, generate_referrals, revised_policy, usual_policy
 
@@ -32,7 +34,7 @@ class Clinic:
 
     def __init__(self, home, model=None):
         self.registry, self.sent = Registry(home), 0
-        self.live = model and self.registry.add(model, "x")
+        self.live = model and self.registry.add(model, Author("x"))
         self.retrainer = Retrainer(self.registry, TOPICS, RULES)
 
     @property
@@ -203,7 +205,7 @@ def test_a_job_that_keeps_crashing_says_why(clinic):
 def test_on_day_one_a_request_trains_the_first_model(tmp_path):
     clinic = Clinic(tmp_path)
     clinic.see(400)
-    Retrainer.request_job(clinic.registry, None, "the data scientist", None)
+    Retrainer.request_job(clinic.registry, None, Author("the data scientist"))
     first = clinic.work()
     assert (first.parent, first.evidence.live, first.evidence.refusal) == (None, None, None)
     assert (clinic.registry.audit_log().live, clinic.job.state) == (None, "finished")
@@ -251,7 +253,7 @@ def test_a_result_does_not_undo_a_request_that_replaced_its_job(clinic):
     clinic.see(80)
     assert clinic.retrainer.is_due(START + clinic.sent)
     job = attempt(clinic.registry, RULES)
-    Retrainer.request_job(clinic.registry, START + 5, "the data scientist", None)
+    Retrainer.request_job(clinic.registry, START + 5, Author("the data scientist"))
     clinic.retrainer.note_attempt(job)
     assert (clinic.job.incident_id, clinic.job.onset) == (None, START + 5)
 
@@ -277,7 +279,7 @@ def test_a_pathway_is_learned_from_a_few_cases_and_outlasts_fine_tuning(clinic):
     assert quick.evidence.affected.candidate.accuracy > quick.evidence.affected.live.accuracy
     assert answers(quick.model_version, "")[0].tolist() == answers(clinic.live, "")[0].tolist()
 
-    clinic.registry.approve(quick.model_version, "x", "y")
+    clinic.registry.approve(quick.model_version, Author("x", "y"))
     tuned = clinic.work()
     assert (tuned.origin.step, tuned.parent) == ("fine-tune", quick.model_version)
     for step in (quick, tuned):
@@ -291,3 +293,29 @@ def test_harm_starts_no_job(tmp_path, model_folder):
     clinic.alarm(kind="degraded")
     clinic.retrainer.close()
     assert clinic.job is None
+
+
+def test_a_model_that_is_added_by_hand_is_scored_then_and_while_it_waits(
+    clinic, model_folder, tmp_path
+):
+    clinic.see(200)
+    known = [Case(Note(each.text), revised_policy(each)) for each in REFERRALS[:100]]
+    recalibrate(known, model_folder, tmp_path / "better")
+    evidence = score_new_model(tmp_path / "better", clinic.registry, 1)
+    assert (evidence.compared_with, evidence.refusal) == (clinic.live, None)
+    assert evidence.candidate.accuracy > 2 * evidence.live.accuracy
+    version = clinic.registry.add(tmp_path / "better", Author("x"), evidence)
+    clinic.see(50)
+    score_candidates(clinic.registry, 1)
+    assert 40 <= CandidateScoreFiles(clinic.registry.home).read(version).evidence.cases <= 50
+
+
+def test_a_model_is_not_scored_on_the_cases_that_it_was_trained_on(
+    tmp_path, model_folder, another_model
+):
+    clinic = Clinic(tmp_path / "home", model_folder)
+    for number, case in enumerate(synthetic_cases(100, seed=1000)):
+        clinic.consume(TOPICS.referrals, Referral(referral_id=str(number), text=case.note.text))
+        clinic.consume(TOPICS.labels, Label(referral_id=str(number), label=case.label))
+    evidence = score_new_model(another_model(), clinic.registry, 1)
+    assert evidence is None or evidence.cases < 30

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from streams.registry.author import Author, own_login
 from streams.registry.registry import Registry
 from triagewatch.console.app import console_app
 from triagewatch.console.pages import VIEWS
@@ -27,7 +28,7 @@ class RegistryAlone:
 @pytest.fixture
 def registry(tmp_path, model_folder):
     registry = Registry(tmp_path)
-    registry.add(model_folder, "someone")
+    registry.add(model_folder, Author("someone"))
     return registry
 
 
@@ -59,6 +60,7 @@ def test_nothing_is_shown_or_done_without_the_secret(client, registry):
         ({}, {"Sec-Fetch-Site": "same-site"}, 403),
         ({"reason": " "}, {}, 409),
         ({"by": ""}, {}, 409),
+        ({"by": "\u200b\u3164"}, {}, 409),
         ({"steps_seen": "1"}, {}, 409),
         ({"action": "rollback"}, {}, 409),
         ({"reason": "x" * 200_000}, {}, 413),
@@ -81,5 +83,28 @@ def test_behind_a_proxy_the_signed_in_name_goes_in_the_audit_log(client, registr
         client.post("/models", data=form, headers=PROXY | {"X-Forwarded-User": "x"}).status_code
         == 403
     )
-    assert client.post("/models", data=form, headers=PROXY).location == "models?decided"
-    assert registry.audit_log().steps[-1].by == "the lead"
+    assert client.post("/models", data=form, headers=PROXY).status_code == 303
+    step = registry.audit_log().steps[-1]
+    assert (step.by, step.login, step.typed_name) == ("the lead", "the lead", "a typed name")
+
+
+@pytest.mark.parametrize(
+    ("approvers", "user", "status"),
+    [
+        (["The Lead"], "the lead", 303),
+        (["a typed name"], "the lead", 403),
+        ([], "the lead", 403),
+        ([own_login()], "", 403),
+        ([own_login()], None, 303),
+        (["a typed name"], None, 403),
+    ],
+)
+def test_only_an_approver_decides(registry, client, approvers, user, status):
+    guarded = console_app(RegistryAlone(registry), SECRET, approvers).test_client()
+    headers = {} if user is None else PROXY | {"X-Forwarded-User": user}
+    for each in (client, guarded):
+        each.get("/", query_string={"token": SECRET})
+    assert ("<form" in guarded.get("/models", headers=headers).text) == (status == 303)
+    form = suspension(client, headers)
+    assert guarded.post("/models", data=form, headers=headers).status_code == status
+    assert (registry.audit_log().live is None) == (status == 303)

@@ -50,5 +50,15 @@ def test_the_demos_console_has_a_candidate_whose_approval_mends_the_model(
             page.get_by_role("button", name="Approve").click()
             page.get_by_role("link", name="Now").click()
             expect(page.get_by_role("status")).to_contain_text("Yes. No drift is seen")
+            times = set()
+            for button in ("Suspend", "Resume", "Suspend"):
+                page.get_by_role("link", name="Models", exact=True).click()
+                card = page.get_by_role("region", name="Model in use")
+                card.locator("summary").click()
+                card.get_by_label("Your name").fill("The lead")
+                card.get_by_label("Reason").fill("To see")
+                card.get_by_role("button", name=button).click()
+                times.add(page.locator("header .soft").inner_text()[:11])
+            assert len(times) == 3
         finally:
             demo.terminate()

@@ -12,7 +12,7 @@ REFERRALS = generate_referrals(4000, seed=1)
 
 
 def accuracy_after_learning(policy, cases):
-    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10))
+    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(alpha=0.1))
     seen, unseen = REFERRALS[:cases], REFERRALS[-1000:]
     model.fit([referral.text for referral in seen], list(map(policy, seen)))
     return model.score([referral.text for referral in unseen], list(map(policy, unseen)))

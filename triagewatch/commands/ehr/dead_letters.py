@@ -64,9 +64,14 @@ def dismiss() -> None:
 def _print_by_reason(letters: Sequence[DeadLetter]) -> None:
     from more_itertools import map_reduce
 
-    by_cause = map_reduce(letters, lambda letter: (letter.topic, letter.reason))
+    by_cause = map_reduce(letters, lambda letter: (letter.topic, letter.cause))
+
+    def place(item: tuple[tuple[str, str], list[DeadLetter]]) -> tuple[bool, int]:
+        (topic, _), same = item
+        return not topic.endswith(".referrals"), -len(same)
+
     rows = [
         (*cause, f"{len(same):,}", f"partition {same[0].partition}, offset {same[0].offset}")
-        for cause, same in sorted(by_cause.items(), key=lambda item: -len(item[1]))
+        for cause, same in sorted(by_cause.items(), key=place)
     ]
     print_table(("topic", "reason", "records", "for example"), rows)

@@ -17,4 +17,11 @@ def console(
 
     settings = load_settings()
     start_logging("console", settings.log_level, settings.log_format)
-    serve_console(LiveSite(settings), host, port, settings.console_secret, in_browser=False)
+    serve_console(
+        LiveSite(settings),
+        host,
+        port,
+        settings.console_secret,
+        in_browser=False,
+        approvers=settings.approvers,
+    )

@@ -1,4 +1,3 @@
-import getpass
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,24 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from triagewatch.commands import options
-from triagewatch.output.terminal import percent, print_table, results
+from triagewatch.commands.deciding import By, ReasonOption, Yes, require_confirmation
+from triagewatch.output.terminal import percent, print_table, remarks, results
 
 if TYPE_CHECKING:
+    from schemas import ModelEvent
+    from streams.decisions.proposal import Verb
     from streams.registry.registry import Registry
 
 models = Typer(help="List, add, approve and roll back models.", no_args_is_help=True)
 
 VersionArgument = Annotated[str, Argument(help="A model's version, or the start of it.")]
-By = Annotated[
-    str,
-    Option(
-        metavar="NAME",
-        default_factory=getpass.getuser,
-        show_default="your login",
-        help="Who decided, for the audit log.",
-    ),
-]
-ReasonOption = Annotated[str | None, Option(help="Why, for the audit log.")]
 
 
 def _registry() -> Registry:
@@ -34,10 +26,31 @@ def _registry() -> Registry:
     return Registry(load_settings().home)
 
 
+def _decide(
+    verb: Verb, version: str, by: str | None, reason: str | None, yes: bool = False
+) -> ModelEvent:
+    from dataclasses import replace
+
+    from streams.decisions.proposal import Proposal, UnconfirmedError, decide
+    from streams.registry.author import Author
+    from triagewatch.settings import load_settings
+    from triagewatch.workflows.findings import findings_for_a_decision
+
+    registry, proposal = _registry(), Proposal(verb, Author.person(by, reason), version)
+    seen = len(registry.audit_log().steps)
+    state = findings_for_a_decision(load_settings(), verb, version)
+    try:
+        return decide(proposal, registry, state)
+    except UnconfirmedError as needed:
+        names, warnings = zip(*needed.cautions, strict=True)
+        require_confirmation(warnings, f"Make model {needed.version} live?", yes)
+        return decide(replace(proposal, confirmed=names, steps_seen=seen), registry, state)
+
+
 @models.command("list")
 def list_models(as_json: options.AsJson = False) -> None:
     """List the models, oldest first."""
-    from triagewatch.output.events import describe_evidence
+    from triagewatch.output.events import describe_verdict
 
     audit_log = _registry().audit_log()
     origins = list(map(audit_log.registration, audit_log.statuses))
@@ -51,7 +64,7 @@ def list_models(as_json: options.AsJson = False) -> None:
                 audit_log.statuses[step.model_version],
                 f"{step.at:%Y-%m-%d %H:%M}",
                 step.parent,
-                step.evidence and (step.evidence.refusal or describe_evidence(step.evidence)),
+                step.evidence and describe_verdict(step.evidence),
             )
             for step in origins
         ]
@@ -65,6 +78,7 @@ def show(version: VersionArgument, as_json: options.AsJson = False) -> None:
     """Show a model, the gate's evidence and its part of the audit log."""
     from classifier.model_folder import read_manifest
     from streams.retraining.candidate_scores import CandidateScoreFiles
+    from triagewatch.output.steps import print_steps
 
     registry = _registry()
     audit_log = registry.audit_log()
@@ -97,7 +111,10 @@ def show(version: VersionArgument, as_json: options.AsJson = False) -> None:
         facts.append(("Made by", f"{origin.step}, on {origin.cases:,} cases from {span}"))
         facts.append(("Incident", made.incident_id))
     print_table(("", ""), facts, title=f"Model {version}")
-    trials = {"The gate": made.evidence, "Its record since": record}
+    trials = {
+        "The gate" if made.origin else "When it was added": made.evidence,
+        "Its record since": record,
+    }
     trials |= {f"{title}, pathways alone": each.affected for title, each in trials.items() if each}
     for title, evidence in trials.items():
         if evidence and evidence.cases:
@@ -109,54 +126,82 @@ def show(version: VersionArgument, as_json: options.AsJson = False) -> None:
             ]
             heading = f"{title}, on {evidence.cases:,} new cases"
             print_table(("model", "accuracy", "log loss", "under-triage"), rows, heading)
-    log = [(f"{s.at:%Y-%m-%d %H:%M}", s.action.replace("_", " "), s.by, s.reason) for s in steps]
-    print_table(("when (UTC)", "step", "by", "reason"), log, title="Audit log")
+    if any(evidence and evidence.cases for evidence in trials.values()):
+        results.print("Log loss is how much the labels surprised the model. Lower is better.\n")
+    print_steps(steps, audit_log.unverified, "Audit log")
 
 
 @models.command()
-def add(folder: Annotated[Path, Argument(help="A folder that `train` wrote.")], by: By) -> None:
-    """Copy a model into the registry. The first goes live; later ones need approval."""
-    registry = _registry()
-    version = registry.add(folder, by)
+def add(
+    folder: Annotated[Path, Argument(help="A folder that `train` wrote.")],
+    by: By = None,
+    reason: ReasonOption = None,
+) -> None:
+    """Copy a model in. The first goes live; a later one is compared with it, and needs approval."""
+    from classifier.model_folder import verify
+    from schemas import InputError
+    from streams.archive.archive_file import has_archive
+    from streams.registry.author import Author
+    from triagewatch.output.errors import explain_fault
+    from triagewatch.output.events import describe_verdict
+    from triagewatch.settings import load_settings
+
+    registry, author, evidence = _registry(), Author.person(by, reason), None
+    audit_log = registry.audit_log()
+    is_candidate = verify(folder).version not in audit_log.statuses and audit_log.current
+    try:
+        if is_candidate and has_archive(registry.home):
+            from streams.retraining.scoring import score_new_model
+
+            evidence = score_new_model(folder, registry, load_settings().threads)
+    except (InputError, ModuleNotFoundError) as fault:  # this may be the way out of that fault
+        remarks.print(f"It cannot be compared with the live model: {explain_fault(fault)}.")
+    version = registry.add(folder, author, evidence)
     status = registry.audit_log().statuses[version]
     results.print(f"Model {version} is {'a ' * (status == 'candidate')}{status}.")
+    if is_candidate:
+        found = f"is {describe_verdict(evidence)}" if evidence else "has no evidence here yet"
+        results.print(f"It {found}. It is scored on new cases while it waits.", soft_wrap=True)
 
 
 @models.command()
-def approve(version: VersionArgument, by: By, reason: ReasonOption = None) -> None:
-    """Make a model live. Inference switches to it within seconds."""
-    results.print(f"Model {_registry().approve(version, by, reason)} is live.")
+def approve(
+    version: VersionArgument, by: By = None, reason: ReasonOption = None, yes: Yes = False
+) -> None:
+    """Make a candidate or an earlier model live. Inference switches to it within seconds."""
+    results.print(f"Model {_decide('approve', version, by, reason, yes).model_version} is live.")
 
 
 @models.command()
-def reject(version: VersionArgument, by: By, reason: ReasonOption = None) -> None:
+def reject(version: VersionArgument, by: By = None, reason: ReasonOption = None) -> None:
     """Turn a candidate down."""
-    results.print(f"Model {_registry().reject(version, by, reason)} is rejected.")
+    results.print(f"Model {_decide('reject', version, by, reason).model_version} is rejected.")
 
 
 @models.command()
-def rollback(by: By, reason: ReasonOption = None) -> None:
+def rollback(by: By = None, reason: ReasonOption = None, yes: Yes = False) -> None:
     """Go back to the model that was live before this one."""
-    results.print(f"Model {_registry().roll_back(by, reason)} is live again.")
+    results.print(f"Model {_decide('rollback', '', by, reason, yes).model_version} is live again.")
 
 
 @models.command()
-def suspend(by: By, reason: ReasonOption = None) -> None:
+def suspend(by: By = None, reason: ReasonOption = None) -> None:
     """Send every referral to manual triage until a model is approved."""
-    results.print(f"Model {_registry().suspend(by, reason)} is suspended.")
+    results.print(f"Model {_decide('suspend', '', by, reason).model_version} is suspended.")
 
 
 @models.command()
 def retrain(
-    by: By,
+    by: By = None,
     since: Annotated[
         datetime | None, Option(help="Use the cases received from this time (UTC) on.")
     ] = None,
     reason: ReasonOption = None,
 ) -> None:
     """Have the worker make a candidate from the archive, or the first model if there is none."""
+    from streams.registry.author import Author
     from streams.retraining.retrainer import Retrainer
 
     onset = since.replace(tzinfo=UTC).timestamp() if since else None
-    Retrainer.request_job(_registry(), onset, by, reason)
+    Retrainer.request_job(_registry(), onset, Author.person(by, reason))
     results.print("The retraining worker will take up the job; `status` shows its progress.")

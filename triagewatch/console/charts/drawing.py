@@ -5,6 +5,7 @@ import io
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from string import ascii_uppercase
 from typing import Any
 
 import matplotlib as mpl
@@ -13,21 +14,24 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from more_itertools import split_when
 
 from streams.monitoring.history.tally import Tally
-from triagewatch.console.chart_series import ChartSeries
+from triagewatch.console.charts.series import ChartSeries, Line, Mark
 
-INK, FAINT, RULE, ACTUAL, ALARM, MODEL = (
-    "#3d4752",
-    "#6b7683",
-    "#e3e7ec",
-    "#1259a7",
-    "#b3261e",
-    "#6a3fb5",
-)
+INK, FAINT, RULE, ACTUAL = "#3d4752", "#6b7683", "#e3e7ec", "#1259a7"
 # Each differs in shape and line as well as in colour.
-MARKS = {"onset": ("o", "--", "#8a5a00"), "alarm": ("v", "-", ALARM), "model": ("D", ":", MODEL)}
-WIDTH, LEFT, RIGHT, TOP, BOTTOM = 5.2, 0.62, 0.2, 0.16, 0.52  # inches
+MARKS = {
+    "onset": ("o", "--", "#8a5a00"),
+    "alarm": ("v", "-", "#b3261e"),
+    "resolved": ("s", "--", "#17663a"),
+    "model": ("D", ":", INK),
+}
+# A line has its model's letter too, so the colours may repeat.
+MODEL_COLOURS = ACTUAL, "#c25400", "#007a6c", "#8a3ab9", "#a3195b", "#5c6b00"
+WIDTH, LEFT, RIGHT, TOP, BOTTOM = 5.2, 0.66, 0.36, 0.36, 0.56  # inches
+SHARE_A_NUMBER = 0.07  # of the axis. Marks that are closer share a label.
+LOOKS_AHEAD = 0.15  # of the axis, for a decision that came after the last label
 MIN_OUTCOMES_A_BAND = 5
 SECONDS_A_DAY = 86_400
 
@@ -48,30 +52,39 @@ _STYLE: dict[Any, Any] = {
 _ONE_AT_A_TIME = threading.Lock()  # matplotlib's style is global
 
 
+def letter_of(model: int) -> str:
+    rounds, place = divmod(model, len(ascii_uppercase))
+    return ascii_uppercase[place] + str(rounds or "")
+
+
+def colour_of(model: int) -> str:
+    return MODEL_COLOURS[model % len(MODEL_COLOURS)]
+
+
 def shares_over_time(series: ChartSeries, actual: str, expected: str) -> str:
-    with _axes(height=2.7) as axes:
-        for x, bins in series.shares:
-            x, outcomes = _plotted(series, x), bins["outcomes"]
-            lone = len(x) == 1
-            axes.plot(x, bins[expected] / outcomes, "--", color=FAINT, lw=1.6, marker="_" * lone)
-            axes.plot(x, bins[actual] / outcomes, color=ACTUAL, lw=2, marker="." * (len(x) < 40))
-        top = 1 if actual == "right" else max(0.1, min(1, 1.1 * axes.get_ylim()[1]))
+    with _axes(height=2.9) as axes:
+        for line in series.shares:
+            x, outcomes = _plotted(series, line.x), line.bins["outcomes"]
+            style = {"lw": 1.6, "alpha": 0.6, "marker": "_" * (len(x) == 1)}
+            axes.plot(x, line.bins[expected] / outcomes, "--", color=colour_of(line.model), **style)  # type: ignore[arg-type]
+            _draw(axes, series, line, line.bins[actual] / outcomes, width=2, dots_below=40)
+        top = 1 if actual == "right" else max(0.01, min(1, 1.15 * axes.get_ylim()[1]))
         axes.set_ylim(0, 1.02 * top)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        _along(axes, series)
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+        _along(axes, series, list(enumerate(series.marks, 1)))
         return _image(axes)
 
 
 def evidence_over_time(series: ChartSeries, detector: str) -> str:
-    with _axes(height=1.7) as axes:
-        for x, bins in series.evidence:
-            axes.plot(
-                _plotted(series, x), bins[detector], color=ACTUAL, lw=1.4, marker="." * (len(x) < 3)
-            )
+    with _axes(height=2.0) as axes:
+        for line in series.evidence:
+            _draw(axes, series, line, line.bins[detector], width=1.4, dots_below=3)
         axes.axhline(1, color=INK, lw=1, linestyle="-.")
-        axes.set(ylim=(0, 1.2), yticks=[0, 1], yticklabels=["none", "limit"])
-        _along(axes, series)
+        axes.set(ylim=(0, 1.3), yticks=[0, 1], yticklabels=["none", "limit"])
+        _along(
+            axes, series, [(n, m) for n, m in enumerate(series.marks, 1) if m.detector == detector]
+        )
         return _image(axes)
 
 
@@ -109,22 +122,43 @@ def _plotted(series: ChartSeries, x: Any) -> Any:
     return np.divide(x, SECONDS_A_DAY) if series.is_dated else x
 
 
-def _along(axes: Axes, series: ChartSeries) -> None:
+def _draw(
+    axes: Axes, series: ChartSeries, line: Line, y: Any, width: float, dots_below: int
+) -> None:
+    x, colour = _plotted(series, line.x), colour_of(line.model)
+    axes.plot(x, y, color=colour, lw=width, marker="." * (len(x) < dots_below))
+    if series.models[1:] and np.isfinite(y[middle := len(x) // 2]):
+        place: dict[str, Any] = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
+        axes.annotate(
+            letter_of(line.model), (x[middle], y[middle]), color=colour, weight="bold", **place
+        )
+
+
+def _along(axes: Axes, series: ChartSeries, marks: Sequence[tuple[int, Mark]]) -> None:
+    start, end = series.span
+    end = max([end, *(m.x for m in series.marks if m.x <= end + LOOKS_AHEAD * (end - start))])
+    marks, full_height = [each for each in marks if each[1].x <= end], axes.get_xaxis_transform()
     for kind, (marker, line, colour) in MARKS.items():
-        if x := [_plotted(series, at) for each, at in series.marks if each == kind]:
-            full_height = axes.get_xaxis_transform()
+        if x := [_plotted(series, mark.x) for _, mark in marks if mark.kind == kind]:
             axes.vlines(x, 0, 1, colour, line, lw=min(1.1, 3 / len(x)), transform=full_height)  # type: ignore[arg-type]
             height = [0 if kind == "onset" else 1] * len(x)  # an alarm may be right beside it
             axes.plot(x, height, marker, color=colour, transform=full_height, clip_on=False)
-    ends = _plotted(series, [x for line in series.evidence for x in line.x[[0, -1]]])
-    margin = 0.03 * (max(ends) - min(ends)) or 1
-    axes.set_xlim(min(ends) - margin, max(ends) + margin)
+    for close in split_when(marks, lambda a, b: b[1].x - a[1].x > SHARE_A_NUMBER * (end - start)):
+        (first, mark), (last, other) = close[0], close[-1]
+        label = (
+            str(first) if first == last else f"{first}{', ' if len(close) == 2 else ' to '}{last}"
+        )
+        above = _plotted(series, (mark.x + other.x) / 2), 1
+        axes.annotate(label, above, (0, 8), full_height, "offset points", ha="center", size=10.5)
+    margin = _plotted(series, 0.03 * (end - start)) or 1
+    axes.set_xlim(_plotted(series, start) - margin, _plotted(series, end) + margin)
     if series.is_dated:
         locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
-        formats = ["%Y", "%b", "%-d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
-        firsts = ["", "%b %Y", "%-d %b", "%-d %b", "%H:%M", "%H:%M:%S"]
-        formatter = ConciseDateFormatter(locator, None, formats, None, firsts, False)  # type: ignore[no-untyped-call]
+        day = "\n%-d %b %Y"
+        formats = ["%Y", "%b\n%Y", "%-d %b\n%Y", f"%H:%M{day}", f"%H:%M{day}", f"%H:%M:%S{day}"]
+        formatter = ConciseDateFormatter(locator, None, formats, None, formats, False)  # type: ignore[no-untyped-call]
         axes.xaxis.set(major_locator=locator, major_formatter=formatter)
+        axes.tick_params("x", labelsize=10.5)
     else:
         axes.xaxis.set(
             major_locator=MaxNLocator(4, integer=True), major_formatter=EngFormatter(sep="")

@@ -1,0 +1,1 @@
+"""The console's charts: what they draw, and the drawing."""
