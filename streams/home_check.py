@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from schemas import InputError, ModelEvent
 from streams.archive.archive_file import known_damage
 from streams.monitoring.state.owner import Owner
 from streams.monitoring.state.state import State
+from streams.registry.audit_file import AuditFile
 from streams.registry.audit_log import AuditLog
-from streams.registry.registry import Registry
+from streams.registry.trust import trusted_log
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,14 @@ class HomeCheck:
 
 
 def check_home(
-    registry: Registry, prefix: str | None, announced: Sequence[ModelEvent] | None, state: State
+    home: Path, prefix: str | None, announced: Sequence[ModelEvent] | None, state: State
 ) -> HomeCheck:
     """`status` and the monitor may run where there is no home folder."""
-    warnings = [sentence(damage)] if (damage := known_damage(registry.home)) else []
+    warnings = [sentence(damage)] if (damage := known_damage(home)) else []
     try:
-        audit_log = registry.audit_log(prefix, (announced or ()) if registry.has_log else ())
+        file = AuditFile(home)
+        known = announced if announced and file.path.exists() else ()
+        audit_log = trusted_log(file.read(), home, prefix, known)
         state.owner.confirmed_by(Owner(audit_log.site))
     except (InputError, OSError) as fault:
         return HomeCheck(AuditLog(), [sentence(f"no model can be vouched for: {fault}")], warnings)

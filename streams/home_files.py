@@ -1,9 +1,12 @@
 """Files in the home folder. A crash, power cut or full disk leaves the old one or the new one."""
 
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from schemas import InputError
@@ -25,6 +28,8 @@ class Stored(BaseModel):
             raise UnusableFileError(
                 f"{path} cannot be read ({explain(error)}); put back a good copy, or delete it"
             ) from None
+        except OSError as error:
+            raise UnusableFileError(f"{path} cannot be read ({error.strerror})") from None
 
     def write(self, path: Path) -> None:
         replace_file(path, self.model_dump_json(indent=2).encode())
@@ -37,9 +42,24 @@ def replace_file(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        put_in_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    """With the old file's owner and mode, or a command under sudo would lock the services out."""
+    old = (path if path.exists() else path.parent).stat()
+    with suppress(PermissionError):  # only root may give a file away
+        os.chown(draft, old.st_uid, old.st_gid)
+    if path.exists():
+        shutil.copymode(path, draft)
+    draft.replace(path)
+
+
+def lock_at(path: Path) -> FileLock:
+    """Its file is empty, and whoever makes it first must not keep the others from it."""
+    return FileLock(path, mode=0o666)
 
 
 def revision_of(path: Path) -> tuple[int, ...]:

@@ -22,7 +22,6 @@ from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.state import State
 from streams.registry.audit_log import AuditLog
 from streams.registry.models_topic import ModelsTopic
-from streams.registry.registry import Registry
 from streams.retraining.job import Job, JobFile
 
 VERDICTS = {"yes": "no drift seen", "with_care": "warning", "no": "drift"}
@@ -59,7 +58,7 @@ def site_status(broker: Broker, redis: RedisConnection, home: Path) -> SiteStatu
     with closing(Cluster(broker)) as cluster:
         services = read_services(broker, cluster, state)
         announced = ModelsTopic(broker, cluster).steps()
-    found, held_up = check_home(Registry(home), broker.prefix, announced, state), state.join.held_up
+    found, held_up = check_home(home, broker.prefix, announced, state), state.join.held_up
     audit_log, job = found.audit_log, JobFile(home).read().job
     answer = answer_for(state, time.time(), audit_log, services, found.faults, found.warnings)
     latest = state.findings.of(audit_log.live or state.versions.latest)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schemas import InputError, Label
-from streams.archive.archive_file import FILE_NAME, ArchiveFile
+from streams.archive.archive_file import FILE_NAME, ArchiveFile, ArchiveReplacedError
 from streams.archive.cases import ArchivedCase, cases_of
 from streams.intake.revisions import Revision
 from streams.kafka.topics import Partition, Record
@@ -94,6 +94,7 @@ class Archive:
     def __init__(self, home: Path) -> None:
         self._file = ArchiveFile(home)
         self._db, self.check = self._file.db, self._file.check
+        self._read_to: dict[Partition, int] = {}
         self._counted: tuple[object, int] = (None, 0)
         try:
             if self._value("PRAGMA user_version") != ARCHIVE_FORMAT:
@@ -114,6 +115,7 @@ class Archive:
     ) -> None:
         """Storing one again changes nothing. With no `now`, its age counts from its record."""
         with self._file.writing():
+            self.require_unchanged()
             for revision in revisions:
                 if not self._is_erased(revision.referral.referral_id):
                     self._store_revision(revision, now or revision.address.time)
@@ -121,13 +123,19 @@ class Archive:
                 if not self._is_erased(label.referral_id):
                     self._store_label(label, record, now or record.time)
             self._note_positions(read_to)
+        self._read_to |= read_to
+
+    def require_unchanged(self) -> None:
+        """A backup that is copied over the open file shows only in how far it has read."""
+        if not self._read_to.items() <= self._positions().items():
+            raise ArchiveReplacedError(f"{self._file.path} was replaced")
 
     def missed(self, committed: Mapping[Partition, int]) -> dict[Partition, int]:
         """Where to read on from, in each partition of which it lacks what the worker has read."""
         with self._file.writing() as db:
             if db.execute("DELETE FROM positions WHERE topic IS NULL").rowcount:
                 self._note_positions(committed)
-            own = {Partition(*row[:2]): row[2] for row in db.execute("SELECT * FROM positions")}
+        own = self._read_to = self._positions()
         return {p: own.get(p, 0) for p, offset in committed.items() if own.get(p, 0) < offset}
 
     def forget(self, stored_before: float) -> None:
@@ -194,6 +202,10 @@ class Archive:
                 for statement in script.split(";"):
                     db.execute(statement)
             db.execute(f"PRAGMA user_version = {ARCHIVE_FORMAT}")
+
+    def _positions(self) -> dict[Partition, int]:
+        with self._file.reading() as db:
+            return {Partition(*row[:2]): row[2] for row in db.execute("SELECT * FROM positions")}
 
     def _note_positions(self, read_to: Mapping[Partition, int]) -> None:
         rows = [(*partition, offset) for partition, offset in read_to.items()]

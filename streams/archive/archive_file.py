@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock
 
-from streams.home_files import UnusableFileError, revision_of
+from streams.home_files import UnusableFileError, lock_at, revision_of
 
 FILE_NAME = "cases.sqlite"
 LOCK_TIMEOUT_SECONDS = 60
@@ -55,11 +56,12 @@ def forget_damage(home: Path) -> None:
 
 def archive_lock(home: Path) -> FileLock:
     """Held for every write, and all through a rebuild."""
-    return FileLock(home / "archive.lock")
+    return lock_at(home / "archive.lock")
 
 
-def read_only(home: Path) -> sqlite3.Connection:
-    address = f"{(home / FILE_NAME).absolute().as_uri()}?mode=ro"
+def connect(home: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
+    """Only "rw" can undo a write that a crash cut short, without which nothing can be read."""
+    address = f"{(home / FILE_NAME).absolute().as_uri()}?mode={mode}"
     return sqlite3.connect(address, timeout=LOCK_TIMEOUT_SECONDS, uri=True)
 
 
@@ -100,6 +102,15 @@ def shred(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
+def shred_unreadable(home: Path) -> None:
+    """Under another name it may be a backup or, if a rebuild was killed, still the archive."""
+    with suppress(FileNotFoundError):
+        path = home / UNREADABLE
+        if path.stat().st_nlink == 1:
+            shred(path)
+        path.unlink()
+
+
 def shred_draft(home: Path) -> None:
     for file in (home / DRAFT).glob("*"):
         shred(file)
@@ -108,7 +119,7 @@ def shred_draft(home: Path) -> None:
 
 
 def journal_in(home: Path) -> Path:
-    return home / f"{FILE_NAME}-journal"
+    return Path(f"{(home / FILE_NAME).resolve()}-journal")
 
 
 class ArchiveFile:
@@ -159,12 +170,12 @@ class ArchiveFile:
             folder = str(self.home.resolve()).replace("'", "''")
             db.execute(f"PRAGMA temp_store_directory = '{folder}'")
             db.execute("VACUUM")
-            shred(self.home / UNREADABLE)
+            shred_unreadable(self.home)
             shred_draft(self.home)
 
     def check(self) -> None:
         """On a new connection, as this one may remember a page from before it was damaged."""
-        with self.reading(), closing(read_only(self.home)) as db:
+        with self.reading(), closing(connect(self.home, "rw")) as db:
             check_pages(db)
         forget_damage(self.home)
 

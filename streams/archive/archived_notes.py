@@ -12,7 +12,7 @@ from typing import Any
 from more_itertools import unique_everseen
 
 from classifier.cases import Note
-from streams.archive.archive_file import FILE_NAME, has_archive, read_only
+from streams.archive.archive_file import FILE_NAME, connect, has_archive
 from streams.monitoring.notes.notes import Notes, keys_under
 from streams.ordering import SAME_RECORD_SECONDS
 
@@ -63,7 +63,7 @@ class ArchivedNotes(Notes):
         try:
             if not has_archive(self._home):
                 return
-            with closing(read_only(self._home)) as archive:
+            with closing(connect(self._home, "ro")) as archive:
                 self.key_of = keys_under(archive.execute("SELECT * FROM term_secret").fetchone()[0])
                 yield from archive.execute(query, parameters)
             self._is_failing = False

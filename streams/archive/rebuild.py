@@ -12,12 +12,15 @@ from streams.archive.archive_file import (
     FILE_NAME,
     UNREADABLE,
     archive_lock,
+    connect,
     forget_damage,
     journal_in,
     naming_faults,
     shred,
     shred_draft,
+    shred_unreadable,
 )
+from streams.home_files import put_in_place
 
 # With each failed try it skips a little further, which takes it past any row that a file can hold.
 MAX_TRIES_IN_A_ROW, TRIES_A_DOUBLING = 3000, 100
@@ -43,12 +46,13 @@ def rebuild_archive(home: Path) -> Salvage:
         revisions, labels = kept.get("revisions", 0), kept.get("labels", 0)
         had_one = old.exists()
         if had_one:
-            shred(home / UNREADABLE)
+            shred_unreadable(home)
             (home / UNREADABLE).hardlink_to(old)
         shred(journal_in(home))  # or SQLite would apply it to the new file
-        draft.replace(old)
+        put_in_place(draft, old)
+        old.chmod(0o600)
         if revisions:
-            shred(home / UNREADABLE)
+            shred_unreadable(home)
         shred_draft(home)
         forget_damage(home)
     unreadable = home / UNREADABLE if had_one and not revisions else None
@@ -58,8 +62,7 @@ def rebuild_archive(home: Path) -> Salvage:
 def _copy_tables(home: Path, new: sqlite3.Connection) -> dict[str, int]:
     """Not how far it had read, so that the worker reads everything again."""
     kept: dict[str, int] = {}
-    # Not read-only, so that SQLite can undo a write that a crash cut short.
-    with closing(sqlite3.connect(home / FILE_NAME)) as old:
+    with closing(connect(home, "rw")) as old:
         with suppress(*_FAULTS):
             old.execute("PRAGMA writable_schema = ON")  # which also opens a file that is too short
             refuse_newer(old, home)

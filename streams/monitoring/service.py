@@ -191,7 +191,7 @@ def run_monitor(
                 yield from monitor_metrics(store, state)
         except (KafkaError, RedisError) as error:
             fault = type(error).__name__
-        found = check_home(Registry(home), context.topics.prefix, service.announced, state)
+        found = check_home(home, context.topics.prefix, service.announced, state)
         faults = [fault] if fault else found.faults
         answer = answer_for(state, time.time(), AuditLog(), services, faults, found.warnings)
         yield from answer_metrics(answer)

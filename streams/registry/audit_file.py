@@ -75,7 +75,10 @@ class AuditFile:
             contents.seal = Seal.read(self._seal) if self._seal.exists() else None
         except UnusableFileError:
             contents.note(f"{SEAL} beside it cannot be read, or a newer Triagewatch wrote it")
-        _read_lines(self.path.read_bytes() if self.path.exists() else b"", contents)
+        try:
+            _read_lines(self.path.read_bytes() if self.path.exists() else b"", contents)
+        except OSError as error:
+            contents.note(f"it cannot be read ({error.strerror})")
         steps, seal = contents.steps, contents.seal
         if seal is None:
             if any(step.hash for step in steps):

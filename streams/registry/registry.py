@@ -9,22 +9,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from classifier.manifest import Manifest
 from classifier.model_folder import model_files, verify
 from schemas import InputError, ModelEvent
 from schemas.events import NO_MODEL, GateEvidence, Origin
-from streams.home_files import UnusableFileError
-from streams.registry.announced import (
-    OtherSiteError,
-    describe_dispute,
-    disputed_step,
-    require_own_topics,
-)
-from streams.registry.audit_file import AuditContents, AuditFile, Seal
+from streams.home_files import lock_at
+from streams.registry.audit_file import AuditFile, Seal
 from streams.registry.audit_log import AuditLog
 from streams.registry.author import Author
+from streams.registry.trust import dispute_in, trusted_log
 
 # Training writes a model, and the registry copies it. A full bert-base takes about half a gigabyte.
 ROOM_FOR_A_MODEL = 1_200_000_000
@@ -34,7 +27,7 @@ CHANGE_UNDONE = "the change was undone"
 class Registry:
     def __init__(self, home: Path, clock: Callable[[], float] = time.time) -> None:
         self.home, self.file, self._clock = home, AuditFile(home), clock
-        self._lock = FileLock(home / "registry.lock")
+        self._lock = lock_at(home / "registry.lock")
 
     def folder(self, version: str) -> Path:
         return self.home / "models" / version
@@ -55,8 +48,7 @@ class Registry:
     def audit_log(
         self, prefix: str | None = None, announced: Sequence[ModelEvent] = ()
     ) -> AuditLog:
-        """Only if it is whole, and agrees with what is given of the site's topics."""
-        return self._trusted(self.file.read(), prefix, announced)
+        return trusted_log(self.file.read(), self.home, prefix, announced)
 
     def verify(self, version: str) -> Manifest:
         return self.require_own(version, verify(self.folder(version)))
@@ -168,7 +160,7 @@ class Registry:
         with suppress(OSError), self._lock.acquire(timeout=0):
             contents = self.file.read()
             seal, steps = contents.seal or Seal(), contents.steps
-            disputed = disputed_step(steps, announced) or _still_disputed(contents)
+            disputed = dispute_in(contents, announced)
             now = seal.model_copy(update={"prefix": prefix, "disputed": disputed})
             if not contents.fault and (now != contents.seal or seal.steps < len(steps)):
                 self.file.seal(steps, now)
@@ -191,7 +183,8 @@ class Registry:
         """Write the steps that the block takes."""
         with self.locked():
             contents = self.file.read()
-            audit_log, seal = self._trusted(contents), contents.seal or Seal()
+            audit_log = replace(trusted_log(contents, self.home), clock=self._clock)
+            seal = contents.seal or Seal()
             yield audit_log
             if len(audit_log.steps) > len(contents.steps):
                 if contents.seal is None:  # a chained log must never be without one
@@ -199,29 +192,6 @@ class Registry:
                 self.file.write(audit_log.steps)
                 with suppress(OSError):  # the step has been taken
                     self.file.seal(audit_log.steps, seal)
-
-    def _trusted(
-        self,
-        contents: AuditContents,
-        prefix: str | None = None,
-        announced: Sequence[ModelEvent] = (),
-    ) -> AuditLog:
-        audit_log, fault = AuditLog.of(contents.steps, self._clock), contents.fault
-        if prefix and contents.seal and contents.seal.prefix not in (None, prefix):
-            raise OtherSiteError(
-                f"{self.home} is the home folder of the prefix {contents.seal.prefix}, and not of "
-                f"{prefix}; mend `home` or `prefix`, or to move the site run `triagewatch restore`"
-            )
-        if not fault:
-            require_own_topics(audit_log, announced, self.home)
-            if disputed := disputed_step(contents.steps, announced) or _still_disputed(contents):
-                fault = describe_dispute(contents.steps, disputed)
-        if fault:
-            raise UnusableFileError(
-                f"{self.file.path} cannot be trusted: {fault}; "
-                "`triagewatch restore` recovers it from the models topic"
-            )
-        return audit_log
 
     def _copy_in(self, source: Path, version: str) -> None:
         """The folder gets its name only when it is whole. Adding a damaged one again mends it."""
@@ -236,8 +206,3 @@ class Registry:
             if target.exists():
                 target.rename(Path(scratch) / "replaced")
             staged.rename(target)
-
-
-def _still_disputed(contents: AuditContents) -> ModelEvent | None:
-    known = contents.seal and contents.seal.disputed
-    return disputed_step(contents.steps, [known]) if known else None

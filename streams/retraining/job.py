@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
 from pydantic import BaseModel
 
-from streams.home_files import Stored
+from streams.home_files import Stored, lock_at
 
 
 class Job(BaseModel):
@@ -48,7 +47,7 @@ class JobFile:
     @contextmanager
     def held(self) -> Iterator[JobState]:
         """Nobody changes the job until the block ends."""
-        with FileLock(self._path.with_suffix(".lock")):
+        with lock_at(self._path.with_suffix(".lock")):
             yield self.read()
 
     @contextmanager

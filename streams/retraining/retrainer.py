@@ -75,6 +75,7 @@ class Retrainer:
         if now - self._checked_at >= DAY or known_damage(self._registry.home):
             self._archive.check()
             self._checked_at = now
+        self._archive.require_unchanged()
 
     def forget_old_cases(self, now: float) -> None:
         """It rewrites the archive, so it is done only now and then."""

@@ -60,7 +60,10 @@ class Snapshot:
         self, registry: Registry, prefix: str | None = None, announced: Sequence[ModelEvent] = ()
     ) -> None:
         """After the monitor, whose state says which site it is of."""
-        self.registry, self.home = registry, check_home(registry, prefix, announced, self.state)
+        self.registry, self.home = (
+            registry,
+            check_home(registry.home, prefix, announced, self.state),
+        )
         try:
             files = CandidateScoreFiles(registry.home)
             self.records = {name: files.read(name).evidence for name in self.audit_log.statuses}

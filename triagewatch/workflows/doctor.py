@@ -14,7 +14,7 @@ from classifier.cases import Note
 from schemas import InputError
 from streams.archive.archive import refuse_newer
 from streams.archive.archive_file import FILE_NAME as ARCHIVE
-from streams.archive.archive_file import check_pages, known_damage, naming_faults, read_only
+from streams.archive.archive_file import check_pages, connect, known_damage, naming_faults
 from streams.home_files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.monitoring.state.owner import Owner
@@ -198,7 +198,7 @@ def _archive(settings: Settings) -> Iterator[Diagnosis]:
         yield Diagnosis("Archive", "failed", detail, f"chmod 600 {archive}")
     if damage := known_damage(home):
         raise InputError(damage)
-    with naming_faults(home), closing(read_only(home)) as db:
+    with naming_faults(home), closing(connect(home, "rw")) as db:
         refuse_newer(db, home)
         check_pages(db)
     yield Diagnosis("Archive", "ok", f"every page of {archive} can be read")

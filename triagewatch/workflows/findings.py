@@ -34,7 +34,7 @@ def all_incidents(settings: Settings) -> tuple[list[IncidentView], int]:
     """And how many referrals have been checked."""
     store, notes = settings.store, ArchivedNotes(settings.home)
     state = store.state()
-    home = check_home(Registry(settings.home), settings.prefix, None, state)
+    home = check_home(settings.home, settings.prefix, None, state)
     for fault in home.faults:
         remarks.print(f"Acknowledgements cannot be shown. {fault}")
     show_terms_in_state(state, notes, state.findings.checked)

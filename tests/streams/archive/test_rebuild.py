@@ -101,3 +101,27 @@ def test_an_earlier_releases_archive_is_taken_to_be_up_to_date(file, tmp_path):
     with closing(Archive(tmp_path)) as archive:
         assert archive.missed({REFERRALS: 900}) == {}
         assert archive.missed({REFERRALS: 950}) == {REFERRALS: 900}
+
+
+def test_a_backup_that_is_copied_over_the_open_file_is_noticed(file):
+    backup = file.read_bytes()
+    with closing(Archive(file.parent)) as archive:
+        archive.store([], [], 10, {REFERRALS: CASES + 1})
+        file.write_bytes(backup)
+        with pytest.raises(ArchiveReplacedError):
+            archive.store([], [], 10, {REFERRALS: CASES + 2})
+
+
+def test_what_a_killed_rebuild_leaves_does_not_harm_the_archive(file):
+    (file.parent / UNREADABLE).hardlink_to(file)
+    with closing(Archive(file.parent)) as archive:
+        archive.erase(["1"])
+    with closing(Archive(file.parent)) as archive:
+        assert len(archive.cases_since(0)) == CASES - 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
+def test_a_rebuild_under_sudo_leaves_the_file_with_its_owner(file):
+    os.chown(file, 12345, 12345)
+    rebuild_archive(file.parent)
+    assert file.stat().st_uid == 12345

@@ -130,6 +130,7 @@ def _incident_marks(snapshot: Snapshot, name: str) -> Iterator[Mark]:
                 opening.onset.position, "onset", f"A change began for model {name}", None, page
             )
         text = f"Alarm for model {name}: {what[0].lower()}{what[1:]}. Raised by: {raiser}"
+        text += f", on {moment(opening.raised_at)}" if opening.onset.received_at else ""
         yield Mark(
             opening.position,
             "alarm",
