@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from schemas import InputError, ModelEvent
+from schemas import DriftEvent, InputError, ModelEvent
 from streams.decisions.cautions import Caution, cautions_for
 from streams.monitoring.state.owner import Owner
 from streams.monitoring.state.state import State
 from streams.registry.announced import OtherSiteError
-from streams.registry.audit_log import SWITCHES, AuditLog
+from streams.registry.audit_log import SWITCHES
 from streams.registry.author import Author
 from streams.registry.registry import Registry
 
@@ -38,8 +38,16 @@ class Proposal:
     confirmed: Collection[str] = ()  # the cautions' names
 
 
-def decide(proposal: Proposal, registry: Registry, state: State | None) -> ModelEvent:
-    """Return the step that records it, which is the earlier one if it is sent twice."""
+def decide(
+    proposal: Proposal,
+    registry: Registry,
+    state: State | None,
+    incidents: Sequence[DriftEvent] = (),
+) -> ModelEvent:
+    """Return the step that records it, which is the earlier one if it is sent twice.
+
+    `incidents` are the openings of those that can be acknowledged.
+    """
     with registry.locked():
         audit_log, author = registry.audit_log(), proposal.author
         if state:
@@ -63,7 +71,7 @@ def decide(proposal: Proposal, registry: Registry, state: State | None) -> Model
             case "suspend":
                 return registry.suspend(author)
             case "acknowledge":
-                return _acknowledge(proposal, audit_log, registry, state)
+                return _acknowledge(proposal, registry, state, incidents)
 
 
 def _confirming(
@@ -80,19 +88,16 @@ def _confirming(
 
 
 def _acknowledge(
-    proposal: Proposal, audit_log: AuditLog, registry: Registry, state: State | None
+    proposal: Proposal, registry: Registry, state: State | None, incidents: Sequence[DriftEvent]
 ) -> ModelEvent:
     if state is None:
         raise InputError("the monitor's findings cannot be read; try again when they can")
-    if state.owner.site and not audit_log.site:
+    if state.owner.site and not registry.has_log:
         raise OtherSiteError(f"{registry.home} is not this site's home folder; set `home`")
-    start, openings = (
-        proposal.subject.strip().lower(),
-        state.findings.openings(state.findings.by_version),
-    )
-    matches = [each for each in openings if start and (each.incident_id or "").startswith(start)]
+    start = proposal.subject.strip().lower()
+    matches = [each for each in incidents if start and (each.incident_id or "").startswith(start)]
     if len(matches) != 1:
-        fault = "matches several incidents" if matches else "is not an open incident"
+        fault = "matches several incidents" if matches else "is not an incident"
         raise InputError(f'"{proposal.subject}" {fault}; see `triagewatch incidents list`')
     incident = matches[0]
     return registry.acknowledge(incident.incident_id or "", incident.model_version, proposal.author)

@@ -79,7 +79,7 @@ def answer_for(
         text = "Every referral goes to manual triage until a model is approved."
         return Answer("suspended", [Reason("suspended", text)], doubts, incidents)
     if incidents:
-        reasons = [_incident(state, event, version) for event in incidents]
+        reasons = [_incident(state, event, None if in_use[1:] else version) for event in incidents]
         return Answer("no", reasons, doubts, incidents)
     warnings = [Reason(event.detector, event.summary) for event in state.open_warnings]
     warnings += [Reason("archive", text) for text in damage]

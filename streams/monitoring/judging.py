@@ -14,7 +14,7 @@ from streams.monitoring.checks.warnings import Occasion
 from streams.monitoring.drift.event_ids import stable_id
 from streams.monitoring.drift.missing_labels import AS_AGREED, LEFT_OUT, UNLABELLED, uses_of
 from streams.monitoring.drift.model import Model, Moment
-from streams.monitoring.drift.model_monitor import ModelMonitor, without_referrals
+from streams.monitoring.drift.model_monitor import LIMIT_DETECTOR, ModelMonitor, without_referrals
 from streams.monitoring.drift.outcomes import Outcomes
 from streams.monitoring.drift.subgroups import blind_among
 from streams.monitoring.history.model_history import ModelHistory
@@ -69,9 +69,10 @@ class Judging:
         for own in batch.by_model:
             occasion = partial(self._occasion, own, own.labels != UNLABELLED, batch=batch)
             health = self._findings(own.model).health
-            yield from health.note_predictions(
+            found = health.note_predictions(
                 own.probabilities, own.model.scale, self.notes, occasion
             )
+            yield from self._remembering(list(found))
 
     def judge(self, batch: Batch) -> list[DriftEvent]:
         """The events do not depend on how the turns are divided into batches."""
@@ -95,7 +96,7 @@ class Judging:
         return [event for _, event in sorted(events, key=lambda each: each[0])]
 
     def restate(self, handover: Handover) -> Iterator[DriftEvent]:
-        """Close the incidents of a model that is replaced, or reopen those of one that is back."""
+        """Close a replaced model's incidents and warnings of harm, or reopen them if it is back."""
         name, successor, cause, at = handover
         summary = f"Model {successor} has taken over from {name}."
         closing = {
@@ -104,7 +105,9 @@ class Judging:
             "withheld": (),
             "taken_over_by": successor,
         }
-        for opening in self.changes.state.findings.openings([name]):
+        findings = self.changes.state.findings
+        warnings = map(DriftEvent.decode, findings.of(name).health.warnings.open.values())
+        for opening in (*findings.openings([name]), *(w for w in warnings if w.kind == "degraded")):
             update = {"event_id": stable_id(opening.incident_id, cause), "raised_at": at}
             yield opening.model_copy(update=update | closing if successor else update)
 
@@ -200,7 +203,17 @@ class Judging:
         counts.under_triaged += int((levels > 0).sum())
         counts.under_triaged_by_two_or_more += int((levels > 1).sum())
         counts.with_notes += int(has_note.sum())
-        return [(turns[min(event.position - first, len(turns)) - 1], event) for event in events]
+        return [
+            (turns[min(event.position - first, len(turns)) - 1], event)
+            for event in self._remembering(events)
+        ]
+
+    def _remembering(self, events: list[DriftEvent]) -> list[DriftEvent]:
+        """A warning about harm is no incident, but a safety meeting must still hear of it."""
+        for event in events if self.keeps_history else ():
+            if event.kind == "degraded" and event.detector != LIMIT_DETECTOR:
+                self.changes.history(event.model_version, self.store).note_harm(event)
+        return events
 
     def _memory(self, version: str) -> bytes | None:
         return self.changes.memories.get(version) or self.store.memory(version)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from classifier.cases import Case
 from classifier.evaluation.metrics import log_losses, measure
 from classifier.evaluation.under_triage import levels_under
 from classifier.serving.classifier import Classifier
-from schemas import Scale
+from schemas import InputError, Scale
 from schemas.events import GateEvidence, Scores
 from streams.retraining.schedule import MIN_GATE_CASES
 from streams.retraining.skill import has_skill
@@ -108,8 +109,12 @@ class GateTrials(NamedTuple):
 def compare_with_live(
     candidate: Classifier, live: Classifier | None, cases: Sequence[Case]
 ) -> tuple[GateEvidence, GateTrials]:
-    """On the cases whose label the candidate knows."""
+    """On the cases whose label the candidate knows, in the live model's order of urgency."""
     scale = candidate.manifest.scale
+    # Or a candidate with its classes the wrong way round would turn under-triage upside down.
+    with suppress(InputError):
+        if live and live.manifest.scale.urgency:
+            scale = Scale.of(scale.classes, live.manifest.scale.urgency)
     cases = [case for case in cases if scale.index_of(case.label) is not None]
     new, old = Trial.of(candidate, cases, scale), Trial.of(live, cases, scale) if live else None
     affected = pathway_numbers(candidate.manifest.pathways, [case.note for case in cases]) >= 0

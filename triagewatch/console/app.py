@@ -67,7 +67,8 @@ def console_app(site: Site, secret: str, approvers: Collection[str] | None = Non
             snapshot, proposal = site.snapshot(), _proposal(auth.user)
             if snapshot.home.faults:
                 raise InputError("the audit log cannot be trusted")
-            step = decide(proposal, site.registry, snapshot.findings)
+            openings = [incident.opening for incident in snapshot.incidents]
+            step = decide(proposal, site.registry, snapshot.findings, openings)
             if step not in snapshot.audit_log.steps and step.action != "acknowledged":
                 site.follow_decision()
         return redirect(f"{request.path[1:]}?decided={step.event_id}", 303)

@@ -11,16 +11,18 @@ from typing import NamedTuple, Self
 
 from dateutil.relativedelta import relativedelta
 
-from schemas import InputError, ModelEvent
+from schemas import DriftEvent, InputError, ModelEvent
 from schemas.limits import MAX_YEAR
 from streams.decisions.incident_list import IncidentView, incidents_in, read_histories
+from streams.monitoring.drift.subgroups import BLIND, attribute_of
 from streams.monitoring.history.misses import Misses
+from streams.monitoring.history.model_history import HarmWarning, ModelHistory
 from streams.monitoring.history.period import WEEK, Compared, PeriodCounts, count_period
 from streams.monitoring.rules import MonitorRules
 from streams.registry.audit_log import SWITCHES, Stint
 from streams.times import DAY
 from streams.wording import day, plural
-from triagewatch.console.comparisons import group_title
+from triagewatch.console.comparisons import dead_letter_groups, group_title
 from triagewatch.console.snapshot import Snapshot
 
 
@@ -77,7 +79,7 @@ class SafetyReport:
     snapshot: Snapshot
     period: Period
     counts: PeriodCounts
-    incidents: list[IncidentView]
+    histories: dict[str, ModelHistory]
 
     @classmethod
     def of(cls, snapshot: Snapshot, period: Period, rules: MonitorRules) -> Self:
@@ -88,12 +90,30 @@ class SafetyReport:
         if not state.stepped_at:
             raise InputError("the monitor has never run under this prefix, or has lost its memory")
         counts = count_period(period.start, period.end, store, state, rules, notes)
-        histories = read_histories(store, state.findings.checked, notes)
-        report = cls(snapshot, period, counts, [])
-        every = incidents_in(histories, state, snapshot.audit_log)
-        report.incidents = [i for i in every if period.overlaps(_began(i), report.end_of(i))]
-        report.incidents.sort(key=_began)
-        return report
+        return cls(snapshot, period, counts, read_histories(store, state.findings.checked, notes))
+
+    @property
+    def incidents(self) -> list[IncidentView]:
+        every = incidents_in(self.histories, self.snapshot.state, self.snapshot.audit_log)
+        own = (
+            each for each in every if self.period.overlaps(_began(each.opening), self.end_of(each))
+        )
+        return sorted(own, key=lambda each: _began(each.opening))
+
+    @property
+    def harm_warnings(self) -> list[HarmWarning]:
+        def end_of(warning: HarmWarning) -> float | None:
+            if warning.ending:
+                return warning.ending.raised_at.timestamp()
+            version = warning.opening.model_version
+            return None if version in self.snapshot.state.serving else self._replaced_at(version)
+
+        kept = [each for history in self.histories.values() for each in history.harm_warnings]
+        # One that an earlier release raised is only in the state.
+        known = {each.opening.incident_id for each in kept}
+        still_open = (w for w in self.snapshot.state.open_warnings if w.kind == "degraded")
+        kept += [HarmWarning(w, None) for w in still_open if w.incident_id not in known]
+        return [each for each in kept if self.period.overlaps(_began(each.opening), end_of(each))]
 
     @property
     def gaps(self) -> list[str]:
@@ -105,6 +125,18 @@ class SafetyReport:
                 f"The monitor's record of referrals begins on {day(known_from)}, so earlier days "
                 "are not counted. The setting join_retention says how long it is kept."
             )
+        if pipeline := snapshot.pipeline:
+            if waiting := pipeline.lags.get("inference"):
+                gaps.append(
+                    f"Not counted: {plural(waiting, 'referral')} that inference has yet to answer."
+                )
+            letters = dead_letter_groups(pipeline.dead_letters)
+            gaps += [
+                f"{group.topic.capitalize()} that could not be used are not counted. The dead "
+                f"letters have {group.total:,}, from any time."
+                for group in letters
+                if group.topic in ("referrals", "predictions", "labels")
+            ]
         if period.end > snapshot.at:
             gaps.append("The period is not over yet.")
         if reused := snapshot.state.counts.reused_ids:
@@ -139,12 +171,13 @@ class SafetyReport:
     def end_of(self, incident: IncidentView) -> float | None:
         if incident.status == "resolved":
             return incident.events[-1].raised_at.timestamp()
-        if incident.is_open:
-            return None
-        # Not at a suspension, which leaves it open.
-        steps = self.snapshot.audit_log.steps
-        replaced = [step.at.timestamp() for step in steps if step.replaces == incident.version]
-        return max(replaced, default=incident.history.timeline.last_received_at)
+        return None if incident.is_open else self._replaced_at(incident.version)
+
+    def by_week(self, compared: Compared) -> list[tuple[str, Misses]]:
+        return [
+            (" to ".join(map(day, self.period.week(number))), Misses.of(pairs, compared.scale))
+            for number, pairs in sorted(compared.by_week.items())
+        ]
 
     def handling(self, incident: IncidentView) -> list[ModelEvent]:
         """Its acknowledgements, its candidates, and every decision about which model serves."""
@@ -164,6 +197,11 @@ class SafetyReport:
 
         return list(filter(is_handling, steps))
 
+    def _replaced_at(self, version: str) -> float | None:
+        steps = self.snapshot.audit_log.steps
+        replaced = [step.at.timestamp() for step in steps if step.replaces == version]
+        return max(replaced, default=self.histories[version].timeline.last_received_at)
+
 
 def by_urgency(compared: Compared) -> list[tuple[str, Misses]]:
     """By the class that clinicians gave, most urgent first."""
@@ -176,15 +214,18 @@ def by_urgency(compared: Compared) -> list[tuple[str, Misses]]:
 
 
 def by_group(compared: Compared) -> list[tuple[str, Misses]]:
-    named = [(group_title(name), pairs) for name, pairs in compared.by_group.items()]
-    named.sort(
-        key=lambda each: [
-            part.zfill(9 * part.isdigit()) for part in re.findall(r"\d+|\D+", each[0])
-        ]
-    )
-    if named and compared.ungrouped.total():
-        named.append(("no group recorded", compared.ungrouped))
-    return [(name, Misses.of(pairs, compared.scale)) for name, pairs in named]
+    """The groups of each attribute add up to all the referrals."""
+    groups = dict(compared.by_group)
+    for attribute in {attribute_of(name) for name in groups} - {BLIND}:
+        own = (pairs for name, pairs in groups.items() if attribute_of(name) == attribute)
+        if rest := compared.overall - sum(own, Counter()):
+            groups[f"{attribute} not recorded"] = rest
+
+    def in_natural_order(name: str) -> list[str]:
+        return [part.zfill(9 * part.isdigit()) for part in re.findall(r"\d+|\D+", name)]
+
+    names = sorted(groups, key=in_natural_order)
+    return [(group_title(name), Misses.of(groups[name], compared.scale)) for name in names]
 
 
 def by_model(compared: Compared) -> list[tuple[str, Misses]]:
@@ -192,5 +233,5 @@ def by_model(compared: Compared) -> list[tuple[str, Misses]]:
     return [(name, Misses.of(pairs, compared.scale)) for name, pairs in several]
 
 
-def _began(incident: IncidentView) -> float:
-    return (incident.opening.onset.received_at or incident.opening.raised_at).timestamp()
+def _began(opening: DriftEvent) -> float:
+    return (opening.onset.received_at or opening.raised_at).timestamp()

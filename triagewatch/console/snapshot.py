@@ -11,7 +11,7 @@ from streams.decisions.cautions import Caution, cautions_for
 from streams.decisions.incident_list import IncidentView, incidents_in, read_histories
 from streams.home_check import HomeCheck, check_home, sentence
 from streams.monitoring.answer import Answer, Services, answer_for
-from streams.monitoring.history.model_history import RECENT_OUTCOMES, ModelHistory
+from streams.monitoring.history.model_history import RECENT_OUTCOMES, HarmWarning, ModelHistory
 from streams.monitoring.history.timeline import Timeline
 from streams.monitoring.notes.notes import Notes
 from streams.monitoring.notes.showing import show_terms_in_state
@@ -123,5 +123,12 @@ class Snapshot:
         return incidents_in(self.histories, self.state, self.audit_log)
 
     @property
+    def harm_warnings(self) -> list[HarmWarning]:
+        return [each for history in self.histories.values() for each in history.harm_warnings]
+
+    @property
     def open_incidents(self) -> list[IncidentView]:
-        return [incident for incident in self.incidents if incident.is_open]
+        """In the order in which the answer gives them."""
+        places = {event.incident_id: n for n, event in enumerate(self.answer.incidents)}
+        found = (incident for incident in self.incidents if incident.is_open)
+        return sorted(found, key=lambda incident: places.get(incident.id, len(places)))

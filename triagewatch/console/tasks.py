@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from streams.wording import plural
-from triagewatch.console.comparisons import dead_letter_groups
+from triagewatch.console.comparisons import dead_letter_groups, whom_it_touches
 from triagewatch.console.snapshot import Snapshot
 from triagewatch.console.wording import SERVICES
 
@@ -21,8 +21,10 @@ def tasks_in(snapshot: Snapshot) -> list[Task]:
     ]
     for incident in snapshot.open_incidents:
         text = f"Model {incident.version} has an open incident"
+        if who := whom_it_touches(incident):
+            text += f" about referrals {who}"
         if incident.acknowledgements:
-            text += ", which has been acknowledged"
+            text += ". It has been acknowledged"
         tasks.append(Task(f"{text}.", f"incident-{incident.id}", "See what changed"))
     if snapshot.answer.name == "suspended" and snapshot.audit_log.current:
         tasks.append(Task("No model is serving.", "models", "Resume or replace it"))

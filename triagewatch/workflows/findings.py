@@ -30,8 +30,7 @@ def findings_for_a_decision(settings: Settings, verb: Verb, version: str) -> Sta
     return state
 
 
-def all_incidents(settings: Settings) -> tuple[list[IncidentView], int]:
-    """And how many referrals have been checked."""
+def all_incidents(settings: Settings) -> tuple[list[IncidentView], State]:
     store, notes = settings.store, ArchivedNotes(settings.home)
     state = store.state()
     home = check_home(settings.home, settings.prefix, None, state)
@@ -39,4 +38,4 @@ def all_incidents(settings: Settings) -> tuple[list[IncidentView], int]:
         remarks.print(f"Acknowledgements cannot be shown. {fault}")
     show_terms_in_state(state, notes, state.findings.checked)
     histories = read_histories(store, state.findings.checked, notes)
-    return incidents_in(histories, state, home.audit_log), state.counts.judged
+    return incidents_in(histories, state, home.audit_log), state

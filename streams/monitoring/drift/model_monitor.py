@@ -42,6 +42,7 @@ from streams.monitoring.state.state import ModelFindings, OpenIncident
 
 # Where a model does not say, it is taken to have been calibrated on few cases.
 ASSUMED_CALIBRATION_CASES = 200
+LIMIT_DETECTOR = "max_under_triage"
 _LEAD_INS = {
     ("drift", "miscalibrated"): "The model has never fitted",
     ("warning", "real"): "It is now clearer whom it touches",
@@ -196,7 +197,7 @@ class ModelMonitor:
         incident = self._breach or Incident("degraded", "", *began, Layer(0), test)
         self._breach = incident if verdict.is_worse else None
         level: DriftLevel = "drift" if verdict.is_worse else "resolved"
-        step = Development(level, incident, "max_under_triage", position, evidence)
+        step = Development(level, incident, LIMIT_DETECTOR, position, evidence)
         onset = _onset_of(verdict, evidence, position)
         summary = self._harm.breach(verdict.observed, verdict.cases, onset)
         return self._step(step, moment, summary)

@@ -18,6 +18,10 @@ def group_name(attribute: str, group: str) -> str:
     return f"{attribute} = {group}"
 
 
+def attribute_of(name: str) -> str:
+    return name.partition(" = ")[0]
+
+
 def number_of(name: str, known: list[str]) -> int:
     """Add the group if it is new. Past the limit, its referrals are watched only with the rest."""
     if name not in known:

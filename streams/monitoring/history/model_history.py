@@ -1,6 +1,7 @@
 """What is kept of one model's past for people to look at. Its size is bounded."""
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,6 +14,7 @@ from streams.monitoring.history.timeline import Timeline
 from streams.monitoring.state.migrations import STATE_FORMAT
 
 RECENT_OUTCOMES = 500  # over which "now" is measured
+MAX_HARM_EVENTS = 60
 
 
 class Surprise(msgspec.Struct, array_like=True, frozen=True):
@@ -63,6 +65,11 @@ class IncidentHistory(msgspec.Struct):
         return list(map(DriftEvent.decode, self.steps))
 
 
+class HarmWarning(NamedTuple):
+    opening: DriftEvent
+    ending: DriftEvent | None
+
+
 class BaselineBlock(msgspec.Struct):
     end: int  # the position of its last outcome
     tally: Tally = msgspec.field(default_factory=Tally)
@@ -80,6 +87,7 @@ class ModelHistory(msgspec.Struct):
     columns: dict[str, bytes] = {}  # of the timeline
     incidents: list[IncidentHistory] = []
     baseline: list[BaselineBlock] = []
+    harm: list[bytes] = []  # its latest warnings about harm and their ends, as JSON
 
     @property
     def scale(self) -> Scale:
@@ -88,6 +96,15 @@ class ModelHistory(msgspec.Struct):
     @property
     def timeline(self) -> Timeline:
         return Timeline.restore(self.columns)
+
+    @property
+    def harm_warnings(self) -> list[HarmWarning]:
+        events = list(map(DriftEvent.decode, self.harm))
+        ends = {event.incident_id: event for event in events if event.level == "resolved"}
+        return [HarmWarning(e, ends.get(e.incident_id)) for e in events if e.level == "warning"]
+
+    def note_harm(self, event: DriftEvent) -> None:
+        self.harm = [*self.harm, event.to_store()][-MAX_HARM_EVENTS:]
 
     def forget(self, referral_ids: Collection[str]) -> None:
         for record in self.incidents:

@@ -34,7 +34,7 @@ class Compared:
     scale: Scale
     by_model: dict[str, Pairs] = field(default_factory=lambda: defaultdict(Counter))
     by_group: dict[str, Pairs] = field(default_factory=lambda: defaultdict(Counter))
-    ungrouped: Pairs = field(default_factory=Counter)
+    by_week: dict[int, Pairs] = field(default_factory=lambda: defaultdict(Counter))
 
     @property
     def overall(self) -> Pairs:
@@ -46,6 +46,7 @@ class _Answer(NamedTuple):
     forecast: Forecast
     label: int
     shown: int
+    week: int
 
 
 @dataclass
@@ -71,8 +72,9 @@ def count_period(
                 received_at = min(entry.receipt)
                 found.known_from = min(found.known_from, received_at)
                 if start <= received_at < end:
-                    fate, own = _fate_of(referral_id, entry, versions)
-                    found.weeks[int((received_at - start) // WEEK)][fate] += 1
+                    week = int((received_at - start) // WEEK)
+                    fate, own = _fate_of(referral_id, entry, week, versions)
+                    found.weeks[week][fate] += 1
                     answers += own
         _compare(answers, found, versions, rules, notes)
     if state.counts.expired:
@@ -80,7 +82,9 @@ def count_period(
     return found
 
 
-def _fate_of(referral_id: str, entry: Entry, versions: Versions) -> tuple[str, list[_Answer]]:
+def _fate_of(
+    referral_id: str, entry: Entry, week: int, versions: Versions
+) -> tuple[str, list[_Answer]]:
     if entry.is_cancelled:
         return "cancelled", []
     if entry.is_unanswered:
@@ -92,7 +96,7 @@ def _fate_of(referral_id: str, entry: Entry, versions: Versions) -> tuple[str, l
         scale, shown = versions.scale(forecast.version), forecast.shown
         label = scale.find(entry.label) if scale else None
         if scale and label is not None and shown is not None and shown < len(scale.classes):
-            answers.append(_Answer(referral_id, forecast, label, shown))
+            answers.append(_Answer(referral_id, forecast, label, shown, week))
     return "compared" if answers else "not comparable", answers
 
 
@@ -107,7 +111,7 @@ def _compare(
     lacking = [each for each in answers if not each.forecast.groups[1:]]
     ids, times = [a.referral_id for a in lacking], [a.forecast.revised_at for a in lacking]
     note_of = dict(zip(ids, notes.look_up(ids, times), strict=True))
-    for referral_id, forecast, label, shown in answers:
+    for referral_id, forecast, label, shown, week in answers:
         model, note = versions.model(forecast.version), note_of.get(referral_id)
         key = forecast.source, model.scale
         own = found.compared.get(key) or found.compared.setdefault(key, Compared(model.scale))
@@ -115,6 +119,6 @@ def _compare(
         if note and not groups - {BLIND}:
             groups |= {group_name(*g) for g in groups_in(note.attributes, rules.subgroups).items()}
         own.by_model[model.version][label, shown] += 1
-        own.ungrouped[label, shown] += not groups - {BLIND}
+        own.by_week[week][label, shown] += 1
         for group in groups:
             own.by_group[group][label, shown] += 1

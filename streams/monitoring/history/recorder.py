@@ -156,20 +156,18 @@ class HistoryRecorder:
     def _add_to(self, affected: Affected, own: Outcomes) -> None:
         if affected.after is not None:
             affected.after.add(own)
-        chances = own.chances_of_under_triage(self._scale)
-        new = self._worst_of(own, own.levels_under(self._scale) > 1, chances)
+        new = self._worst_of(own, own.levels_under(self._scale) > 1)
         affected.worst = worst_first(affected.worst + new, self._scale)[:MAX_SURPRISES]
 
     def _list_surprises(self, record: IncidentHistory, own: Outcomes) -> None:
         table = self._table[record.override]
-        chances, happened = chances_and_facts(table, own.probabilities, own.labels)
-        new = self._worst_of(own, happened, chances)
+        _, happened = chances_and_facts(table, own.probabilities, own.labels)
+        new = self._worst_of(own, happened)
         record.surprises = worst_first(record.surprises + new, self._scale)[:MAX_SURPRISES]
 
-    def _worst_of(
-        self, own: Outcomes, telling: NDArray[np.bool_], chances: NDArray[np.float64]
-    ) -> list[Surprise]:
+    def _worst_of(self, own: Outcomes, telling: NDArray[np.bool_]) -> list[Surprise]:
         """Enough of them for `worst_first` to choose from: a few for each pair of classes."""
+        chances = own.probabilities[np.arange(len(own)), own.labels]
         rows = np.flatnonzero(telling & own.referral_ids.astype(bool))
         rows, shown = rows[np.argsort(chances[rows], kind="stable")], own.shown
         pairs = shown[rows] * len(self._scale.classes) + own.labels[rows]

@@ -88,11 +88,13 @@ def test_a_new_candidate_holds_up_no_suspension(registry, another_model):
     assert registry.audit_log().live is None
 
 
-def test_only_an_open_incident_can_be_acknowledged_and_it_changes_no_model(registry):
+def test_only_a_known_incident_can_be_acknowledged_and_it_changes_no_model(registry):
     state, statuses = drifted("theirs"), registry.audit_log().statuses
     (incident,) = state.open_incidents
-    step = decide(Proposal("acknowledge", LEAD, incident.incident_id[:5]), registry, state)
+    step = decide(
+        Proposal("acknowledge", LEAD, incident.incident_id[:5]), registry, state, [incident]
+    )
     assert registry.audit_log().acknowledgements(incident.incident_id)[0].event_id == step.event_id
     assert registry.audit_log().statuses == statuses
-    with pytest.raises(InputError, match="not an open incident"):
-        decide(Proposal("acknowledge", LEAD, "nothing"), registry, state)
+    with pytest.raises(InputError, match="not an incident"):
+        decide(Proposal("acknowledge", LEAD, "nothing"), registry, state, [incident])

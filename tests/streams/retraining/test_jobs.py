@@ -8,7 +8,7 @@ import pytest
 from classifier.calibration.recalibration import recalibrate
 from classifier.cases import Case, Note
 from classifier.serving.classifier import Classifier
-from schemas import DriftEvent, Label, Onset, Referral, time_at
+from schemas import DriftEvent, Label, Onset, Referral, Scale, time_at
 from streams.kafka.topics import Record, Topics
 from streams.monitoring.detector_list import DETECTORS
 from streams.registry.author import Author
@@ -319,3 +319,10 @@ def test_a_model_is_not_scored_on_the_cases_that_it_was_trained_on(
         clinic.consume(TOPICS.labels, Label(referral_id=str(number), label=case.label))
     evidence = score_new_model(another_model(), clinic.registry, 1)
     assert evidence is None or evidence.cases < 30
+
+
+def test_under_triage_is_in_the_live_models_order_whatever_the_candidates(clinic, another_model):
+    clinic.see(100)
+    scale = clinic.registry.verify(clinic.live).scale
+    reversed_model = another_model(scale=Scale(scale.classes, scale.urgency[::-1]))
+    assert score_new_model(reversed_model, clinic.registry, 1).live.under_triage > 0.5

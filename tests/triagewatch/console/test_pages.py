@@ -12,7 +12,7 @@ from streams.registry.author import Author
 from streams.registry.registry import Registry
 from tests.browser import assert_fits_a_phone
 from tests.servers.ports import LOOPBACK, free_port
-from tests.streams.monitoring.rig import Rig
+from tests.streams.monitoring.rig import TOPICS, Rig
 from tests.streams.registry.test_registry import evidence
 from triagewatch.console.app import console_app
 from triagewatch.console.pages import VIEWS
@@ -153,6 +153,22 @@ def test_any_earlier_model_can_come_back_and_every_page_reads_true(clinic, page,
     events = page.get_by_role("list", name="Events")
     for text in (f"Alarm for model {first}", "Raised by: Override check", "Rolled back", "2025"):
         expect(events).to_contain_text(text)
+
+
+def test_harm_without_an_incident_reaches_the_report_and_ends_at_a_takeover(
+    clinic, page, another_model
+):
+    clinic.see(FITTING * 4)
+    clinic.see("332132" * 60, probabilities=(1 / 6, 1 / 3, 1 / 2))
+    assert clinic.rig.story[-1] == ("warning", "degraded")
+    address, lead = page.url, Author("the lead")
+    step = clinic.registry.approve(clinic.registry.add(another_model(), lead), lead)
+    clinic.rig.send(TOPICS.models, clinic.registry.audit_log().steps[-1].encode())
+    clinic.see(FITTING[:50])
+    assert clinic.rig.read(TOPICS.drift)[-1]["taken_over_by"] == step.model_version
+    for view in ("safety?month=2025-06", "incidents", "timeline"):
+        page.goto(address.replace("overview", view))
+        expect(page.locator("main")).to_contain_text("were under-triaged, against 10%")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def list_incidents(as_json: options.AsJson = False) -> None:
     from triagewatch.settings import load_settings
     from triagewatch.workflows.findings import all_incidents
 
-    found, judged = all_incidents(load_settings())
+    found, state = all_incidents(load_settings())
     for each in found:
         opening, notes = each.opening, each.acknowledgements
         if as_json:
@@ -41,7 +41,7 @@ def list_incidents(as_json: options.AsJson = False) -> None:
         for line in (visible(each.summary), *(lines or ["Not acknowledged."])):
             results.print(f"  {' '.join(line.split())}", soft_wrap=True)
     if not (found or as_json):
-        results.print(f"There is no incident in the {judged:,} referrals that have been checked.")
+        results.print(f"There is no incident in the {state.counts.judged:,} referrals checked.")
 
 
 @incidents.command()
@@ -57,9 +57,11 @@ def acknowledge(
     from streams.registry.author import Author
     from streams.registry.registry import Registry
     from triagewatch.settings import load_settings
+    from triagewatch.workflows.findings import all_incidents
 
     settings, proposal = load_settings(), Proposal("acknowledge", Author.person(by, note), incident)
     registry = Registry(settings.home)
     registry.audit_log(settings.prefix)
-    step = decide(proposal, registry, settings.redis_connection.state())
+    found, state = all_incidents(settings)
+    step = decide(proposal, registry, state, [each.opening for each in found])
     results.print(f"Incident {step.incident_id} is acknowledged.")

@@ -24,6 +24,7 @@ INK, FAINT, RULE, ACTUAL = "#3d4752", "#6b7683", "#e3e7ec", "#1259a7"
 MARKS = {
     "onset": ("o", "--", "#8a5a00"),
     "alarm": ("v", "-", "#b3261e"),
+    "warning": ("^", "--", "#8a5a00"),
     "resolved": ("s", "--", "#17663a"),
     "model": ("D", ":", INK),
 }

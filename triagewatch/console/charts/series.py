@@ -19,7 +19,7 @@ LATEST_OUTCOMES = 2000
 POINTS = 60
 MIN_OUTCOMES_A_POINT = 100  # fewer, and chance makes the line jump about
 
-MarkKind = Literal["onset", "alarm", "resolved", "model"]
+MarkKind = Literal["onset", "alarm", "warning", "resolved", "model"]
 
 
 class Line(NamedTuple):
@@ -140,6 +140,9 @@ def _incident_marks(snapshot: Snapshot, name: str) -> Iterator[Mark]:
         )
         if last.level == "resolved":
             yield Mark(last.position, "resolved", f"Resolved for model {name}", None, page)
+    for warning, _ in snapshot.histories[name].harm_warnings:
+        text = f"Warning for model {name}: {warning.summary}"
+        yield Mark(warning.position, "warning", text, None, "incidents")
 
 
 def _time_of_latest(timelines: Iterable[Timeline], outcomes: int) -> float:
