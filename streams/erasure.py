@@ -8,6 +8,7 @@ from pathlib import Path
 from schemas import Erasure
 from streams.archive.archive import Archive
 from streams.archive.archive_file import has_archive
+from streams.archive.leftovers import shred_damaged_copy
 from streams.home_files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
@@ -27,6 +28,7 @@ def erase_referrals(
     erasures = [Erasure.checked(referral_id=referral_id) for referral_id in referral_ids]
     ids, found, topics = [erasure.referral_id for erasure in erasures], 0, broker.topics
     damage = None
+    shred_damaged_copy(home)  # which may have a note and have lost its id
     try:
         if has_archive(home):
             with closing(Archive(home)) as archive:

@@ -3,7 +3,7 @@
 import json
 import math
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from schemas import InputError, Label
 from streams.archive.archive_file import FILE_NAME, ArchiveFile, ArchiveReplacedError
 from streams.archive.cases import ArchivedCase, cases_of
+from streams.archive.leftovers import damaged_copy_has, shred_damaged_copy
 from streams.intake.revisions import Revision
 from streams.kafka.topics import Partition, Record
 from streams.ordering import erased_mark
+from streams.registry.announced import OtherSiteError
 
 ARCHIVE_FORMAT = 4
 PAIRED_TO_COUNT = 20_000  # the latest, and more than a job uses. Older ones are taken on trust.
@@ -49,11 +51,8 @@ _MIGRATIONS = (
     """,
     # The key of the hashes by which the monitor knows terms. Without it, Redis gives no word away.
     "CREATE TABLE term_secret AS SELECT randomblob(32) AS secret",
-    # How far it has read each partition. One with cases from before that has a row of nulls.
-    """
-    CREATE TABLE positions (topic TEXT, number INTEGER, next INTEGER, PRIMARY KEY (topic, number));
-    INSERT INTO positions SELECT NULL, NULL, NULL FROM revisions LIMIT 1
-    """,
+    # How far it has read each partition. An older one may be a backup, so it starts afresh.
+    "CREATE TABLE positions (topic TEXT, number INTEGER, next INTEGER, PRIMARY KEY (topic, number))",
 )
 _REVISIONS_OF = """
 SELECT revised_at, cancelled, received_at, text, attributes, written_at, is_unread
@@ -86,6 +85,17 @@ ORDER BY labelled_at, recorded_at, record_offset
 def refuse_newer(db: sqlite3.Connection, home: Path) -> None:
     if db.execute("PRAGMA user_version").fetchone()[0] > ARCHIVE_FORMAT:
         raise InputError(f"a newer Triagewatch wrote {home / FILE_NAME}; upgrade this one")
+
+
+def require_own_archive(db: sqlite3.Connection, prefix: str, home: Path) -> None:
+    if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'positions'").fetchall():
+        return
+    for (topic,) in db.execute("SELECT topic FROM positions").fetchall():
+        if (own := topic.rpartition(".")[0]) != prefix:
+            raise OtherSiteError(
+                f"{home / FILE_NAME} has the cases of the prefix {own}, and not of {prefix}; put "
+                "back this site's own, or if the site has moved run `triagewatch restore`"
+            )
 
 
 class Archive:
@@ -130,13 +140,16 @@ class Archive:
         if not self._read_to.items() <= self._positions().items():
             raise ArchiveReplacedError(f"{self._file.path} was replaced")
 
-    def missed(self, committed: Mapping[Partition, int]) -> dict[Partition, int]:
+    def missed(self, committed: Mapping[Partition, int], prefix: str) -> dict[Partition, int]:
         """Where to read on from, in each partition of which it lacks what the worker has read."""
-        with self._file.writing() as db:
-            if db.execute("DELETE FROM positions WHERE topic IS NULL").rowcount:
-                self._note_positions(committed)
+        with self._file.writing() as db:  # which also clears a journal that a crash has left
+            require_own_archive(db, prefix, self._file.home)
         own = self._read_to = self._positions()
         return {p: own.get(p, 0) for p, offset in committed.items() if own.get(p, 0) < offset}
+
+    def forget_positions(self) -> None:
+        with self._file.writing() as db:
+            db.execute("DELETE FROM positions")
 
     def forget(self, stored_before: float) -> None:
         deletions = [f"DELETE FROM {table} WHERE stored_at < ?" for table in _CASE_TABLES]
@@ -145,7 +158,7 @@ class Archive:
         if deleted:
             self._file.rewrite()
 
-    def erase(self, referral_ids: Iterable[str]) -> int:
+    def erase(self, referral_ids: Collection[str]) -> int:
         """Overwrite them, and turn them away from now on. Return how many were here."""
         found = 0
         with self._file.writing() as db:
@@ -154,6 +167,8 @@ class Archive:
                 deletions = [f"DELETE FROM {table} WHERE referral_id = ?" for table in _CASE_TABLES]
                 found += sum(db.execute(each, [id_]).rowcount for each in deletions) > 0
         self._file.rewrite()
+        if damaged_copy_has(self._file.home, referral_ids):
+            shred_damaged_copy(self._file.home)
         return found
 
     def cases_since(

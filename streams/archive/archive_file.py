@@ -1,7 +1,6 @@
 """The archive's file: opening it, naming damage to it, and leaving no copy of it behind."""
 
 import json
-import os
 import sqlite3
 from collections import deque
 from collections.abc import Iterator
@@ -11,12 +10,11 @@ from typing import Literal
 
 from filelock import FileLock
 
+from streams.archive.leftovers import shred, shred_draft
 from streams.home_files import UnusableFileError, lock_at, revision_of
 
 FILE_NAME = "cases.sqlite"
 LOCK_TIMEOUT_SECONDS = 60
-# What a rebuild leaves: an archive that it could not open, and its own draft if it was killed.
-UNREADABLE, DRAFT = "unreadable-cases.sqlite", ".rebuilding"
 
 _DAMAGE_NOTE = "archive-damaged"  # its being there tells `status`, which cannot read every page
 _NOT_DAMAGE = (
@@ -27,7 +25,6 @@ _NOT_DAMAGE = (
     sqlite3.SQLITE_PERM,
     sqlite3.SQLITE_IOERR,
 )
-_ZEROS = bytes(1 << 20)
 
 
 class ArchiveDamagedError(UnusableFileError):
@@ -91,33 +88,6 @@ def check_pages(db: sqlite3.Connection) -> None:
         deque(db.execute(query), maxlen=0)  # that check does not look inside a long note
 
 
-def shred(path: Path) -> None:
-    """Deleting alone would leave its blocks on the disk."""
-    with suppress(FileNotFoundError), path.open("r+b") as file:
-        size = os.fstat(file.fileno()).st_size
-        for start in range(0, size, len(_ZEROS)):
-            file.write(_ZEROS[: size - start])
-        file.flush()
-        os.fsync(file.fileno())
-    path.unlink(missing_ok=True)
-
-
-def shred_unreadable(home: Path) -> None:
-    """Under another name it may be a backup or, if a rebuild was killed, still the archive."""
-    with suppress(FileNotFoundError):
-        path = home / UNREADABLE
-        if path.stat().st_nlink == 1:
-            shred(path)
-        path.unlink()
-
-
-def shred_draft(home: Path) -> None:
-    for file in (home / DRAFT).glob("*"):
-        shred(file)
-    with suppress(FileNotFoundError):
-        (home / DRAFT).rmdir()
-
-
 def journal_in(home: Path) -> Path:
     return Path(f"{(home / FILE_NAME).resolve()}-journal")
 
@@ -170,7 +140,6 @@ class ArchiveFile:
             folder = str(self.home.resolve()).replace("'", "''")
             db.execute(f"PRAGMA temp_store_directory = '{folder}'")
             db.execute("VACUUM")
-            shred_unreadable(self.home)
             shred_draft(self.home)
 
     def check(self) -> None:

@@ -2,12 +2,16 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from schemas import ModelEvent
 from streams.home_files import UnusableFileError
+from streams.kafka.admin import Cluster
+from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing, Topics
 from streams.registry.announced import unannounced
 from streams.registry.audit_log import AuditLog
+from streams.registry.models_topic import ModelsTopic
 from streams.registry.registry import Registry
 
 log = logging.getLogger(__name__)
@@ -59,3 +63,18 @@ class Announcer:
         if audit_log and (new := unannounced(audit_log.steps, self._announced)):
             self._publish([Outgoing.to(self._topics.models, step) for step in new])
             self._announced = self._announced + new
+
+
+def announce_if_no_service_will(registry: Registry, broker: Broker) -> None:
+    """Or a backup that is put back before they next start would undo a decision unseen."""
+    seal = registry.file.read().seal
+    if not (seal and seal.prefix):  # no service has ever run
+        return
+    with closing(Cluster(broker)) as cluster:
+        if any(map(cluster.has_members, ("inference", "retrain"))) or not cluster.topic_ids(
+            [broker.topics.models]
+        ):
+            return
+        with closing(Publisher(broker)) as publisher:
+            topic = ModelsTopic(broker, cluster)
+            Announcer(registry, broker.topics, publisher.publish, topic.steps).announce()

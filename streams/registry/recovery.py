@@ -40,7 +40,8 @@ def recover_audit_log(
             unverified=[step.event_id for step in unverified] or None,
             **({"site": site} if site else {}),
         )
-        is_whole = not unverified and _is_whole(contents, steps)
+        # An empty topic vouches for nothing.
+        is_whole = bool(announced) and not unverified and _is_whole(contents, steps)
         why = _why_to_suspend(registry, audit_log.live, is_whole) if audit_log.live else None
         if audit_log.live and why:
             audit_log.take("suspended", audit_log.live, Author.ourselves(why))

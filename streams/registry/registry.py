@@ -51,6 +51,10 @@ class Registry:
         return trusted_log(self.file.read(), self.home, prefix, announced)
 
     def verify(self, version: str) -> Manifest:
+        if not self.folder(version).exists():
+            raise InputError(
+                f"{self.folder(version)} is missing; `models add` a copy of that model"
+            )
         return self.require_own(version, verify(self.folder(version)))
 
     def require_own(self, version: str, manifest: Manifest) -> Manifest:
@@ -135,7 +139,7 @@ class Registry:
     def suspend(self, author: Author) -> ModelEvent:
         with self._changing() as audit_log:
             if (version := audit_log.live) is None:
-                raise InputError("no model is live")
+                raise InputError(f"no model is live in {self.home.absolute()}")
             return audit_log.take("suspended", version, author)
 
     def acknowledge(self, incident_id: str, version: str, author: Author) -> ModelEvent:

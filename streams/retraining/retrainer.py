@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from schemas import DeadLetter, DriftEvent, Erasure, InputError, Label
 from streams.archive.archive import Archive
 from streams.archive.archive_file import known_damage
+from streams.archive.leftovers import DAMAGED_COPY_KEPT, expire_damaged_copy
 from streams.intake.history import RecordSource
 from streams.intake.revisions import RevisionReader
 from streams.kafka.topics import Partition, Record, Topics
@@ -68,7 +69,7 @@ class Retrainer:
     def missed(self, committed: Mapping[Partition, int]) -> dict[Partition, int]:
         """Where to read again from, if the archive is older than the worker's offsets."""
         archived = {p: offset for p, offset in committed.items() if p.topic != self._topics.drift}
-        return self._archive.missed(archived)
+        return self._archive.missed(archived, self._topics.prefix)
 
     def check_archive(self, now: float) -> None:
         """Daily, so that damage to an old page is found before its cases are needed."""
@@ -82,6 +83,7 @@ class Retrainer:
         retention = self._rules.retention.total_seconds()
         if now - self._forgot_at >= min(DAY, retention / 100):
             self._archive.forget(stored_before=now - retention)
+            expire_damaged_copy(self._registry.home, now - min(retention, DAMAGED_COPY_KEPT))
             self._forgot_at = now
 
     def is_due(self, now: float) -> bool:

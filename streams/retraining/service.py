@@ -82,6 +82,9 @@ class RetrainingService:
         self._retrainer.check_archive(time.time())
         if missed := self._retrainer.missed(self._read_before):
             log.info("reading again what the archive lacks")
+            firsts = self._context.cluster.beginnings(self._context.inputs)
+            if gone := sum(max(0, firsts.get(p, 0) - at) for p, at in missed.items()):
+                log.warning("the archive may lack up to %d records that Kafka no longer has", gone)
             self._consumer.commit(
                 {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in missed.items()}
             )
@@ -172,6 +175,8 @@ def run_retraining(context: ServiceContext, registry: Registry, rules: Retrainin
 def _wait_to_be_alone(context: ServiceContext, registry: Registry) -> None:
     """Two workers would each archive a part of the cases."""
     deadline = time.monotonic() + LEAVES_ITS_GROUP_SECONDS
+    if context.cluster.has_members(context.role):
+        log.info("waiting for another retraining worker to leave")
     while context.cluster.has_members(context.role):
         if time.monotonic() > deadline:
             raise OtherSiteError(

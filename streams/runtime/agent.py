@@ -15,6 +15,7 @@ from typing import Any, NoReturn, Protocol
 
 import faust
 
+from schemas import InputError
 from streams.kafka.admin import TopicsChangedError
 from streams.kafka.topics import Record
 from streams.runtime import metrics
@@ -69,7 +70,9 @@ class _Agent:
 
     async def _leave(self, fault: BaseException | None) -> NoReturn:
         context, why_again = self._context, _reason_to_start_again(fault)
-        if fault and not why_again:
+        if isinstance(fault, InputError):
+            log.error("%s has stopped: %s", context.role, fault)
+        elif fault and not why_again:
             log.error("%s failed; its batch will be delivered again", context.role, exc_info=fault)
         else:
             with suppress(Exception, asyncio.CancelledError):

@@ -24,3 +24,24 @@ def require_confirmation(warnings: Sequence[str], question: str, yes: bool) -> N
         remarks.print(f"warning: {visible(warning)}")
     if warnings and not (yes or (sys.stdin.isatty() and confirm(question, err=True))):
         raise InputError("nothing was done; to go ahead in spite of that, add --yes")
+
+
+def announce() -> None:
+    """After a step has been taken, which needs no Kafka."""
+    from kafka.errors import KafkaError
+
+    from schemas import InputError
+    from streams.registry.announcer import announce_if_no_service_will
+    from streams.registry.registry import Registry
+    from triagewatch.output.errors import explain_fault
+    from triagewatch.settings import load_settings
+
+    settings = load_settings()
+    registry = Registry(settings.home)
+    try:
+        announce_if_no_service_will(registry, settings.broker)
+    except (KafkaError, InputError) as error:
+        remarks.print(
+            f"It may not be on the models topic until a service starts: {explain_fault(error)}."
+        )
+    registry.audit_log()  # the topic may just have shown that this folder is an older one

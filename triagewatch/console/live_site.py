@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, tzinfo
 
 from kafka.errors import KafkaError
@@ -12,6 +12,7 @@ from schemas import InputError
 from streams.archive.archived_notes import ArchivedNotes
 from streams.kafka.admin import Cluster
 from streams.kafka.dead_letters import DeadLetterTally
+from streams.registry.announcer import announce_if_no_service_will
 from streams.registry.models_topic import ModelsTopic
 from streams.registry.registry import Registry
 from streams.status import read_services
@@ -51,7 +52,8 @@ class LiveSite:
         return snapshot
 
     def follow_decision(self) -> None:
-        """The services do that."""
+        with suppress(KafkaError, InputError):  # the pages say that Kafka cannot be read
+            announce_if_no_service_will(self.registry, self._broker)
 
     def _keep_reading_kafka(self) -> None:
         while True:

@@ -12,7 +12,7 @@ from redis import RedisError, ResponseError
 
 from classifier.cases import Note
 from schemas import InputError
-from streams.archive.archive import refuse_newer
+from streams.archive.archive import refuse_newer, require_own_archive
 from streams.archive.archive_file import FILE_NAME as ARCHIVE
 from streams.archive.archive_file import check_pages, connect, known_damage, naming_faults
 from streams.home_files import UnusableFileError
@@ -86,7 +86,9 @@ def _topic_faults(
         if kept is None:
             continue
         detail = f"{topic} keeps {kept.days} days, too few to rebuild a lost Redis"
-        if topic == topics.erasures:
+        if topic == topics.models:
+            detail = f"{topic} keeps {kept.days} days, too few to restore an older audit log"
+        if topic in (topics.erasures, topics.models):
             yield Diagnosis("Topics", "warning", detail, "set its retention.ms to -1")
         elif topic in topics.read_by("monitor") and kept < settings.join_retention:
             fix = f"set its retention.ms to {settings.join_retention.total_seconds() * 1000:.0f}"
@@ -192,6 +194,10 @@ def _disk(settings: Settings) -> Iterator[Diagnosis]:
 def _archive(settings: Settings) -> Iterator[Diagnosis]:
     home = settings.home.absolute()
     if not (archive := home / ARCHIVE).exists():
+        with suppress(KafkaError, InputError), closing(Cluster(settings.broker)) as cluster:
+            if cluster.committed("retrain"):
+                fix = "put back a backup, or the worker will have only the cases that Kafka has"
+                yield Diagnosis("Archive", "failed", f"{archive} is missing", fix)
         return
     if archive.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         detail = "other users can open the patient text in it"
@@ -201,6 +207,7 @@ def _archive(settings: Settings) -> Iterator[Diagnosis]:
     with naming_faults(home), closing(connect(home, "rw")) as db:
         refuse_newer(db, home)
         check_pages(db)
+        require_own_archive(db, settings.prefix, home)
     yield Diagnosis("Archive", "ok", f"every page of {archive} can be read")
 
 

@@ -62,6 +62,7 @@ def test_parts_of_two_sites_are_refused(site, model_folder, own_kafka):
     version = answer(site)
     site.wait_for(lambda: site.poll()["counts"]["predictions"])
     site.stop(*services)
+    site.command("models", "suspend")  # with no service to announce it
 
     (site.folder / "elsewhere").mkdir()
     with closing(Site(site.folder / "elsewhere", own_kafka.address, site.redis_url)) as other:
@@ -76,7 +77,7 @@ def test_parts_of_two_sites_are_refused(site, model_folder, own_kafka):
         assert "Redis keys" in refusal_of(other, "monitor")
         assert "add --yes" in other.attempt("restore").stderr
     assert {step["model_version"] for step in site.read("models")} == {version}
-    assert len(site.read("models")) == 3
+    assert len(site.read("models")) == 4
 
 
 @pytest.mark.early

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from triagewatch.commands import options
-from triagewatch.commands.deciding import By, ReasonOption, Yes, require_confirmation
+from triagewatch.commands.deciding import By, ReasonOption, Yes, announce, require_confirmation
 from triagewatch.output.terminal import percent, print_table, remarks, results
 
 if TYPE_CHECKING:
@@ -40,11 +40,13 @@ def _decide(
     seen = len(registry.audit_log().steps)
     state = findings_for_a_decision(load_settings(), verb, version)
     try:
-        return decide(proposal, registry, state)
+        step = decide(proposal, registry, state)
     except UnconfirmedError as needed:
         names, warnings = zip(*needed.cautions, strict=True)
         require_confirmation(warnings, f"Make model {needed.version} live?", yes)
-        return decide(replace(proposal, confirmed=names, steps_seen=seen), registry, state)
+        step = decide(replace(proposal, confirmed=names, steps_seen=seen), registry, state)
+    announce()
+    return step
 
 
 @models.command("list")
@@ -157,6 +159,9 @@ def add(
     except (InputError, ModuleNotFoundError) as fault:  # this may be the way out of that fault
         remarks.print(f"It cannot be compared with the live model: {explain_fault(fault)}.")
     version = registry.add(folder, author, evidence)
+    announce()
+    if not audit_log.steps:
+        remarks.print(f"This begins a new audit log, in {registry.home.absolute()}.")
     status = registry.audit_log().statuses[version]
     results.print(f"Model {version} is {'a ' * (status == 'candidate')}{status}.")
     if is_candidate:

@@ -27,8 +27,7 @@ def restore(by: By = None, reason: ReasonOption = None, yes: Yes = False) -> Non
         print_steps(recovery.recovered, (), "Recovered from the models topic")
     if recovery.unverified:
         print_steps(recovery.unverified, (), "Kept, but marked as not verified")
-    if salvage:
-        _print_salvage(salvage)
+    _print_salvage(salvage)
     results.print(f"The restore is logged. {what_serves(recovery.audit_log)}", soft_wrap=True)
     if recovery.why_suspended:
         advice = "See `models list`, add any lost model again, and `models approve` the right one."
@@ -44,13 +43,18 @@ def rebuild() -> None:
     _print_salvage(rebuild_archive(load_settings().home.absolute()))
 
 
-def _print_salvage(salvage: Salvage) -> None:
-    lines = [
-        f"The archive keeps {salvage.revisions:,} notes and {salvage.labels:,} labels. The "
-        "retraining worker now adds what Kafka has, and is done when `status` shows it with no lag."
-    ]
-    if not salvage.has_term_key:
+def _print_salvage(salvage: Salvage | None) -> None:
+    lines = ["The archive has no damage."]
+    if salvage:
+        lines = [
+            f"The archive was damaged. {salvage.revisions:,} notes and {salvage.labels:,} labels "
+            "could be read, and any on a bad page could not.",
+            f"The old file is {salvage.damaged_copy}, for 14 days or until the next erasure.",
+        ]
+    if salvage and not salvage.has_term_key:
         lines.append("Any open incident about a word will stay open until its model is replaced.")
-    if salvage.unreadable:
-        lines.append(f"The old file is {salvage.unreadable} until the next erasure or expiry.")
+    lines.append(
+        "The retraining worker will now add what Kafka has. Give it a minute to begin; it is done "
+        "when `status` shows it with no lag."
+    )
     results.print("\n".join(lines), soft_wrap=True)
