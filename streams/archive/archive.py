@@ -52,7 +52,7 @@ _MIGRATIONS = (
     # The key of the hashes by which the monitor knows terms. Without it, Redis gives no word away.
     "CREATE TABLE term_secret AS SELECT randomblob(32) AS secret",
     # How far it has read each partition. An older one may be a backup, so it reads all again.
-    "CREATE TABLE positions (topic TEXT, number INTEGER, next INTEGER, PRIMARY KEY (topic, number))",
+    "CREATE TABLE positions (topic TEXT, number INT, next INT, PRIMARY KEY (topic, number))",
 )
 _REVISIONS_OF = """
 SELECT revised_at, cancelled, received_at, text, attributes, written_at, is_unread
