@@ -40,9 +40,8 @@ class Restore:
             )
         if not is_of_these_topics(audit_log, self._announced):
             doubts.append(f"{home} has no step of the audit log that is on the models topic.")
-        if self._owner.is_other_than(
-            Owner(site_of(self._announced) or audit_log.site, self._kafka)
-        ):
+        ours = Owner(site_of(self._announced) or audit_log.site, self._kafka)
+        if self._owner.is_other_than(ours):
             doubts.append(
                 "The Redis keys are another site's. Its findings would become this one's."
             )

@@ -71,9 +71,8 @@ def announce_if_no_service_will(registry: Registry, broker: Broker) -> None:
     if not (seal and seal.prefix):  # no service has ever run
         return
     with closing(Cluster(broker)) as cluster:
-        if any(map(cluster.has_members, ("inference", "retrain"))) or not cluster.topic_ids(
-            [broker.topics.models]
-        ):
+        has_topic = cluster.topic_ids([broker.topics.models])
+        if not has_topic or any(map(cluster.has_members, ("inference", "retrain"))):
             return
         with closing(Publisher(broker)) as publisher:
             topic = ModelsTopic(broker, cluster)

@@ -65,9 +65,8 @@ class AuditFile:
         return chained
 
     def seal(self, steps: Sequence[ModelEvent], seal: Seal) -> None:
-        seal.model_copy(update={"steps": len(steps), "hash": hashes_of(steps)[-1]}).write(
-            self._seal
-        )
+        end = {"steps": len(steps), "hash": hashes_of(steps)[-1]}
+        seal.model_copy(update=end).write(self._seal)
 
     def _read(self) -> AuditContents:
         contents = AuditContents()

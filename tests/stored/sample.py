@@ -96,7 +96,7 @@ def write_home(home, scratch):
         label = Label(referral_id=str(number), label=case.label)
         deliveries += [Delivery(at, referral), Delivery(at + 1, label)]
     published = list(replay.run(deliveries))
-    for leftover in (*home.glob("*.lock"), *home.glob("*.announced")):
+    for leftover in home.glob("*.lock"):
         leftover.unlink()
     return [*published, referral, label]
 

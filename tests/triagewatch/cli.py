@@ -22,6 +22,8 @@ class Result(NamedTuple):
 @pytest.fixture
 def triagewatch(capfd, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    # Or a command would look at whichever Redis has the usual port.
+    monkeypatch.setenv("TRIAGEWATCH_REDIS", f"unix://{tmp_path}/no-redis")
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["triagewatch", *map(str, arguments)])

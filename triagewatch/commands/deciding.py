@@ -26,22 +26,32 @@ def require_confirmation(warnings: Sequence[str], question: str, yes: bool) -> N
         raise InputError("nothing was done; to go ahead in spite of that, add --yes")
 
 
-def announce() -> None:
-    """After a step has been taken, which needs no Kafka."""
+def follow_up() -> None:
+    """Once a step has been taken, so that no server can delay it."""
+    from contextlib import suppress
+
     from kafka.errors import KafkaError
+    from redis import RedisError
 
     from schemas import InputError
+    from streams.monitoring.state.owner import Owner
     from streams.registry.announcer import announce_if_no_service_will
     from streams.registry.registry import Registry
     from triagewatch.output.errors import explain_fault
     from triagewatch.settings import load_settings
 
     settings = load_settings()
-    registry = Registry(settings.home)
+    registry, owner = Registry(settings.home.absolute()), Owner()
+    with suppress(RedisError, InputError):
+        owner = settings.redis_connection.state().owner
+    if owner.is_other_than(Owner(registry.audit_log().site)):
+        raise InputError(
+            f"this changes nothing at the site, as {registry.home} is not its home folder; "
+            "set `home`, or run the command where `triagewatch.toml` is"
+        )
     try:
         announce_if_no_service_will(registry, settings.broker)
     except (KafkaError, InputError) as error:
-        remarks.print(
-            f"It may not be on the models topic until a service starts: {explain_fault(error)}."
-        )
-    registry.audit_log()  # the topic may just have shown that this folder is an older one
+        why = explain_fault(error)
+        remarks.print(f"It may not be on the models topic until a service starts: {why}.")
+    registry.audit_log(settings.prefix)  # the topic may just have shown it to be an older copy

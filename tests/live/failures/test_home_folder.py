@@ -67,7 +67,8 @@ def test_parts_of_two_sites_are_refused(site, model_folder, own_kafka):
     (site.folder / "elsewhere").mkdir()
     with closing(Site(site.folder / "elsewhere", own_kafka.address, site.redis_url)) as other:
         other.prefix = other.environment["TRIAGEWATCH_PREFIX"] = site.prefix
-        other.command("models", "add", model_folder)
+        for command in (("add", model_folder), ("suspend",)):
+            assert "changes nothing at the site" in other.attempt("models", *command).stderr
         assert "not the home folder" in refusal_of(site, "inference", home=other.folder / "home")
         assert "no audit log" in refusal_of(site, "retrain", home=site.folder / "empty")
         assert f"of the prefix {site.prefix}" in refusal_of(

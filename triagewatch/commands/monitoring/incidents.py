@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from triagewatch.commands import options
-from triagewatch.commands.deciding import By, announce
+from triagewatch.commands.deciding import By, follow_up
 from triagewatch.output.terminal import results
 
 incidents = Typer(help="List and acknowledge incidents.", no_args_is_help=True)
@@ -64,5 +64,5 @@ def acknowledge(
     registry.audit_log(settings.prefix)
     found, state = all_incidents(settings)
     step = decide(proposal, registry, state, [each.opening for each in found])
-    announce()
+    follow_up()
     results.print(f"Incident {step.incident_id} is acknowledged.")

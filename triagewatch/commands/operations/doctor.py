@@ -9,9 +9,9 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red"}
 
 
 def doctor(as_json: options.AsJson = False) -> None:
-    """Check Kafka, the topics, Redis, the model and the disk, and say how to fix what is wrong."""
+    """Check Kafka, the topics, Redis and the home folder, and say how to fix what is wrong."""
     from triagewatch.settings import load_settings
-    from triagewatch.workflows.doctor import examine
+    from triagewatch.workflows.doctor.examination import examine
 
     failed = False
     for finding in examine(load_settings()):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from triagewatch.commands import options
-from triagewatch.commands.deciding import By, ReasonOption, Yes, announce, require_confirmation
+from triagewatch.commands.deciding import By, ReasonOption, Yes, follow_up, require_confirmation
 from triagewatch.output.terminal import percent, print_table, remarks, results
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def _decide(
         names, warnings = zip(*needed.cautions, strict=True)
         require_confirmation(warnings, f"Make model {needed.version} live?", yes)
         step = decide(replace(proposal, confirmed=names, steps_seen=seen), registry, state)
-    announce()
+    follow_up()
     return step
 
 
@@ -159,7 +159,7 @@ def add(
     except (InputError, ModuleNotFoundError) as fault:  # this may be the way out of that fault
         remarks.print(f"It cannot be compared with the live model: {explain_fault(fault)}.")
     version = registry.add(folder, author, evidence)
-    announce()
+    follow_up()
     if not audit_log.steps:
         remarks.print(f"This begins a new audit log, in {registry.home.absolute()}.")
     status = registry.audit_log().statuses[version]
