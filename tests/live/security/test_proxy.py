@@ -1,5 +1,6 @@
 """The console behind a real nginx, set up as docs/console.md shows."""
 
+import grp
 import os
 import re
 import socket
@@ -15,6 +16,7 @@ from tests.servers.process import Process
 SECRET = "a-secret-of-some-length"
 CONFIGURATION = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
+user root {group};  # only root heeds this, and a build's default group may not exist
 events {{}}
 http {{
     access_log off;
@@ -39,7 +41,9 @@ def address(site, nginx, model_folder):
             .replace("/etc/nginx/triage-users", os.fspath(folder / "users"))
             .replace("http://127.0.0.1:8787/", link.partition("?")[0])
         )
-        configuration = CONFIGURATION.format(address=f"{LOOPBACK}:{port}", location=location)
+        configuration = CONFIGURATION.format(
+            group=grp.getgrgid(0).gr_name, address=f"{LOOPBACK}:{port}", location=location
+        )
         (folder / "nginx.conf").write_text(configuration)
         proxy = Process(folder)
         command = [nginx, "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]
