@@ -75,14 +75,15 @@ def answer_for(
     doubts = [Reason("unreadable", fault) for fault in faults]
     if services and not faults:
         doubts += _doubts(state, at, ours, services)
+    hampered = [Reason("archive", text) for text in damage]
     if is_suspended:
         text = "Every referral goes to manual triage until a model is approved."
-        return Answer("suspended", [Reason("suspended", text)], doubts, incidents)
+        return Answer("suspended", [Reason("suspended", text), *hampered], doubts, incidents)
     if incidents:
         reasons = [_incident(state, event, None if in_use[1:] else version) for event in incidents]
-        return Answer("no", reasons, doubts, incidents)
+        return Answer("no", reasons + hampered, doubts, incidents)
     warnings = [Reason(event.detector, event.summary) for event in state.open_warnings]
-    warnings += [Reason("archive", text) for text in damage]
+    warnings += hampered
     warnings += _backlogs(services) if services and ours else ()
     thin = [] if doubts else [*_thin_evidence(state, at, version)]
     thin = thin or [*_unlabelled_models(state, at, in_use)]

@@ -94,13 +94,14 @@ class AuditFile:
 
 
 def _read_lines(written: bytes, contents: AuditContents) -> None:
-    lines, chain, is_chained = written.removeprefix(codecs.BOM_UTF8).split(b"\n"), "", False
+    lines = written.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+    chain, is_chained = "", False
     for number, line in enumerate(lines, start=1):
         try:
             step = ModelEvent.decode(line)
         except InputError as fault:
             # A crash could cut release 0.1's last line short. The seal tells if it was ever whole.
-            if line.strip() and number < len(lines):
+            if line.strip() and line.endswith((b"\n", b"\r")):
                 contents.note(f"line {number} cannot be read ({fault})")
             continue
         contents.steps.append(step)

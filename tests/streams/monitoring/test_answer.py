@@ -71,3 +71,10 @@ def test_the_metrics_have_the_answer_and_its_cause():
     answer, reasons = answer_metrics(answer_of(rig_after(STEADY), later=600))
     assert [each.labels["answer"] for each in answer.samples if each.value] == ["cannot_tell"]
     assert [each.labels["cause"] for each in reasons.samples] == ["silent"]
+
+
+def test_a_damaged_archive_is_named_whatever_the_answer():
+    for labels, name in ((STEADY, "with_care"), (STEADY + "b" * 50, "no")):
+        rig = rig_after(labels)
+        answer = answer_for(rig.store.state(), rig.now, AuditLog(), Services(), damage=["A file."])
+        assert (answer.name, answer.reasons[-1].text) == (name, "A file.")

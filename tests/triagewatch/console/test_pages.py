@@ -187,3 +187,5 @@ def test_the_safety_report_says_what_it_covers(clinic, page, query, said):
     page.goto(page.url.replace("overview", f"safety?{query}"))
     expect(page.locator("main")).to_contain_text(said)
     assert_fits_a_phone(page)
+    page.emulate_media(media="print")
+    expect(page.locator("form")).to_be_hidden()
