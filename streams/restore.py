@@ -10,7 +10,7 @@ from streams.kafka.clients import Broker
 from streams.monitoring.monitor import hand_store_to
 from streams.monitoring.state.owner import Owner
 from streams.monitoring.state.store import Store
-from streams.registry.announced import is_of_these_topics, site_of
+from streams.registry.announced import is_of_these_topics
 from streams.registry.audit_log import AuditLog
 from streams.registry.author import Author
 from streams.registry.models_topic import ModelsTopic
@@ -40,7 +40,7 @@ class Restore:
             )
         if not is_of_these_topics(audit_log, self._announced):
             doubts.append(f"{home} has no step of the audit log that is on the models topic.")
-        ours = Owner(site_of(self._announced) or audit_log.site, self._kafka)
+        ours = Owner.shown_by(self._announced, audit_log, self._kafka)
         if self._owner.is_other_than(ours):
             doubts.append(
                 "The Redis keys are another site's. Its findings would become this one's."

@@ -29,7 +29,6 @@ from streams.monitoring.rules import MonitorRules
 from streams.monitoring.state.owner import Owner
 from streams.monitoring.state.redis_store import RedisStore
 from streams.monitoring.state.state import State
-from streams.registry.announced import site_of
 from streams.registry.audit_log import AuditLog
 from streams.registry.models_topic import ModelsTopic
 from streams.registry.registry import Registry
@@ -115,12 +114,11 @@ class MonitorService:
         """Another site's home folder is refused, as it would give other patients' notes."""
         self.announced, registry = self._models.steps() or [], self._registry
         if (now := (registry.revision, self.announced)) != self._checked:
-            site, self._checked = site_of(self.announced), now
+            audit_log, self._checked = AuditLog(), now
             with suppress(UnusableFileError, OSError):  # the answer tells of that
                 announced = self.announced if registry.has_log else []
-                own = registry.audit_log(self._context.topics.prefix, announced).site
-                site = site or own
-            self._owner = Owner(site, self._kafka)
+                audit_log = registry.audit_log(self._context.topics.prefix, announced)
+            self._owner = Owner.shown_by(self.announced, audit_log, self._kafka)
         return self._owner
 
     def _read_stranded(self, offsets: dict[Partition, int]) -> list[RecordRange]:

@@ -1,8 +1,13 @@
 """Which site the state in Redis is of."""
 
+from collections.abc import Sequence
+from typing import Self
+
 from msgspec import Struct
 
-from streams.registry.announced import OtherSiteError
+from schemas import ModelEvent
+from streams.registry.announced import OtherSiteError, site_of
+from streams.registry.audit_log import AuditLog
 
 
 class Owner(Struct, frozen=True):
@@ -10,6 +15,13 @@ class Owner(Struct, frozen=True):
 
     site: str | None = None
     kafka: str | None = None
+
+    @classmethod
+    def shown_by(
+        cls, announced: Sequence[ModelEvent], audit_log: AuditLog, kafka: str | None
+    ) -> Self:
+        """The models topic says which site it is. Until it has a step, the home folder does."""
+        return cls(site_of(announced) or audit_log.site, kafka)
 
     def is_other_than(self, other: Owner) -> bool:
         if self.site and other.site:

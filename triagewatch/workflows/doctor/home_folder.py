@@ -17,7 +17,7 @@ from streams.archive.archive_file import check_pages, connect, known_damage, nam
 from streams.home_files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.monitoring.state.owner import Owner
-from streams.registry.announced import site_of, unannounced
+from streams.registry.announced import unannounced
 from streams.registry.audit_log import AuditLog
 from streams.registry.models_topic import ModelsTopic
 from streams.registry.registry import ROOM_FOR_A_MODEL, Registry
@@ -36,7 +36,7 @@ def check_audit_log(settings: Settings) -> Iterator[Diagnosis]:
         kafka, announced = cluster.cluster_id(), ModelsTopic(settings.broker, cluster).steps()
     audit_log = registry.audit_log(settings.prefix, announced or ())
     with suppress(RedisError):  # the servers have checks of their own
-        owner = Owner(site_of(announced or ()) or audit_log.site, kafka)
+        owner = Owner.shown_by(announced or (), audit_log, kafka)
         settings.redis_connection.state().owner.confirmed_by(owner)
     detail = f"its {len(audit_log.steps):,} steps are as they were written"
     if announced is None:
