@@ -12,22 +12,76 @@ x-service: &service
   environment:
     TRIAGEWATCH_KAFKA: kafka:19092
     TRIAGEWATCH_REDIS: redis://redis:6379/0
+    TRIAGEWATCH_HOME: /data
     # For a Prometheus on the same network. The port is not published.
     TRIAGEWATCH_METRICS_HOST: 0.0.0.0
     TRIAGEWATCH_METRICS_PORT: 9464
     # These come from the shell or a .env file, when they are set there.
-    TRIAGEWATCH_PREFIX:
-    TRIAGEWATCH_LABEL_WAIT:
     TRIAGEWATCH_ALARM_DETECTORS:
-    TRIAGEWATCH_PROMOTION:
-    TRIAGEWATCH_ENCODER:
-    TRIAGEWATCH_URGENCY:
-    TRIAGEWATCH_SUBGROUPS:
-    TRIAGEWATCH_BLIND_SHARE:
+    TRIAGEWATCH_ALERT_REMINDER:
+    TRIAGEWATCH_ALERT_URLS:
+    TRIAGEWATCH_ALERT_URLS_FILE:
+    TRIAGEWATCH_API_TOKEN:
+    TRIAGEWATCH_API_TOKEN_FILE:
     TRIAGEWATCH_APPROVERS:
+    TRIAGEWATCH_ARCHIVE_RETENTION:
+    TRIAGEWATCH_BLIND_SHARE:
+    TRIAGEWATCH_CONSOLE_TOKEN:
+    TRIAGEWATCH_CONSOLE_TOKEN_FILE:
+    TRIAGEWATCH_CONSOLE_URL:
+    TRIAGEWATCH_ENCODER:
+    TRIAGEWATCH_FHIR_ATTRIBUTES:
+    TRIAGEWATCH_FHIR_ID:
+    TRIAGEWATCH_FHIR_LABEL:
+    TRIAGEWATCH_FHIR_TEXT:
+    TRIAGEWATCH_HL7_ATTRIBUTES:
+    TRIAGEWATCH_HL7_ID:
+    TRIAGEWATCH_HL7_IGNORE:
+    TRIAGEWATCH_HL7_LABEL:
+    TRIAGEWATCH_HL7_PATIENT_CLASSES:
+    TRIAGEWATCH_HL7_PROCESSING_IDS:
+    TRIAGEWATCH_HL7_SENDER:
+    TRIAGEWATCH_HL7_TEXT:
+    TRIAGEWATCH_JOIN_RETENTION:
+    TRIAGEWATCH_KAFKA_CA_FILE:
+    TRIAGEWATCH_KAFKA_CERT_FILE:
+    TRIAGEWATCH_KAFKA_KEY_FILE:
+    TRIAGEWATCH_KAFKA_PASSWORD:
+    TRIAGEWATCH_KAFKA_PASSWORD_FILE:
+    TRIAGEWATCH_KAFKA_SASL:
+    TRIAGEWATCH_KAFKA_TLS:
+    TRIAGEWATCH_KAFKA_USERNAME:
+    TRIAGEWATCH_LABEL_CODES:
+    TRIAGEWATCH_LABEL_WAIT:
+    TRIAGEWATCH_LABELS_BETWEEN_FALSE_ALARMS:
+    TRIAGEWATCH_LOG_FORMAT:
+    TRIAGEWATCH_LOG_LEVEL:
+    TRIAGEWATCH_MAX_UNDER_TRIAGE:
+    TRIAGEWATCH_PREFIX:
+    TRIAGEWATCH_PROMOTION:
+    TRIAGEWATCH_REDIS_CA_FILE:
+    TRIAGEWATCH_REDIS_PASSWORD:
+    TRIAGEWATCH_REDIS_PASSWORD_FILE:
+    TRIAGEWATCH_REDIS_SENTINEL_PASSWORD:
+    TRIAGEWATCH_REDIS_SENTINEL_PASSWORD_FILE:
+    TRIAGEWATCH_RESULTS_CA_FILE:
+    TRIAGEWATCH_RESULTS_CERT_FILE:
+    TRIAGEWATCH_RESULTS_KEY_FILE:
+    TRIAGEWATCH_RESULTS_MAX_AGE:
+    TRIAGEWATCH_RESULTS_PATIENT_NUMBER:
+    TRIAGEWATCH_RESULTS_TO:
+    TRIAGEWATCH_SUBGROUPS:
+    TRIAGEWATCH_THREADS:
+    TRIAGEWATCH_TIMEZONE:
+    TRIAGEWATCH_URGENCY:
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }
+  volumes:
+    - home:/data
+    - huggingface:/home/triagewatch/.cache/huggingface
+    # For triagewatch.toml, certificates and passwords.
+    - &config ./config:/etc/triagewatch:ro
 
 x-health: &health
   interval: 15s
@@ -76,9 +130,6 @@ services:
   inference:
     <<: *service
     command: [run, inference]
-    volumes: &model-volumes
-      - home:/data
-      - huggingface:/home/triagewatch/.cache/huggingface
     healthcheck:
       <<: *health
       test: [CMD, triagewatch, health, inference]
@@ -86,7 +137,7 @@ services:
   monitor:
     <<: *service
     command: [run, monitor]
-    volumes: ["home:/data:ro"] # for the notes in the archive
+    volumes: ["home:/data:ro", *config] # for the notes in the archive
     healthcheck:
       <<: *health
       test: [CMD, triagewatch, health, monitor]
@@ -94,7 +145,6 @@ services:
   retrain:
     <<: *service
     command: [run, retrain]
-    volumes: *model-volumes
     healthcheck:
       <<: *health
       test: [CMD, triagewatch, health, retrain]
@@ -103,7 +153,42 @@ services:
     <<: *service
     command: [console, --host, 0.0.0.0]
     ports: ["127.0.0.1:8787:8787"]
-    volumes: ["home:/data"]
+
+  # Each of these starts once it is named in COMPOSE_PROFILES.
+  listen:
+    <<: *service
+    profiles: [listen]
+    command: [listen, --host, 0.0.0.0]
+    ports: ["127.0.0.1:2575:2575"]
+    healthcheck:
+      <<: *health
+      test: [CMD, triagewatch, health, listen]
+
+  serve:
+    <<: *service
+    profiles: [serve]
+    command: [serve, --host, 0.0.0.0]
+    ports: ["127.0.0.1:8788:8788"]
+    healthcheck:
+      <<: *health
+      test: [CMD, triagewatch, health, serve]
+
+  results:
+    <<: *service
+    profiles: [results]
+    command: [run, results]
+    healthcheck:
+      <<: *health
+      test: [CMD, triagewatch, health, results]
+
+  alerts:
+    <<: *service
+    profiles: [alerts]
+    command: [run, alerts]
+    depends_on: {} # it must speak when the servers are down
+    healthcheck:
+      <<: *health
+      test: [CMD, triagewatch, health, alerts]
 
 volumes:
   kafka:

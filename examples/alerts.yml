@@ -6,7 +6,23 @@ groups:
         expr: max by (kind) (triagewatch_open_incidents) > 0
         labels: { severity: page }
         annotations:
-          summary: The model no longer fits the clinicians' labels, or breaks its limit. Open the console.
+          summary: >-
+            {{ if eq $labels.kind "test" }}TEST from triagewatch test-alert. Nothing is wrong.
+            {{- else }}The model no longer fits the clinicians' labels, or breaks its limit. Open the console.
+            {{- end }}
+      - alert: TriageModelIsSuspended
+        expr: >-
+          max(triagewatch_models{status="suspended"} or triagewatch_answer{answer="suspended"}) > 0
+        labels: { severity: page }
+        annotations:
+          summary: Every referral goes to manual triage until a model is approved.
+      - alert: TriageFeedIsSilent
+        # For a department that never closes. Allow a clinic its weekend.
+        expr: time() - max(triagewatch_newest_referral_timestamp_seconds) > 4 * 3600
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: No new referral has had a prediction for four hours. Check the EHR's feed.
       - alert: TriageMonitorCannotTell
         # A new model has too few outcomes at first. The rule after this one tells of that.
         expr: max by (cause) (triagewatch_answer_reasons{answer="cannot_tell", cause!="few_outcomes"}) > 0
@@ -62,6 +78,12 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: A referral may have no prediction. Run triagewatch dead-letters list.
+      - alert: TriageAlertsAreUndelivered
+        expr: triagewatch_alerts_undelivered > 0
+        for: 10m
+        labels: { severity: page }
+        annotations:
+          summary: Triagewatch's own alerts are not reaching people. Run triagewatch doctor.
       - alert: TriageRetrainingHasFailed
         expr: triagewatch_retraining{state="failed"} == 1
         labels: { severity: ticket }

@@ -31,6 +31,7 @@ ModelAction = Literal[
     "requested",
     "acknowledged",
     "restored",
+    "pruned",
 ]
 
 

@@ -5,28 +5,22 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, Strict, field_validator, model_validator
 
-from schemas.base import Attribute, Attributes, ClassName, Identifier, Message, Time
+from schemas.base import Attribute, Attributes, ClassName, Identifier, Message, Time, time_at
 from schemas.limits import (
     MAX_ATTRIBUTE_NAME_LENGTH,
     MAX_ATTRIBUTES,
     MAX_CLASSES,
     MAX_LABEL_LENGTH,
     MAX_SUBGROUP_ATTRIBUTES,
-    MAX_TEXT_LENGTH,
     sum_tolerance,
 )
-from schemas.updates import WHOLE, Doubt, Part, Update
+from schemas.updates import WHOLE, Doubt, Filing, NoteText, Part, Update, seldom
 
 Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Limit = Annotated[float, Field(gt=0, lt=1)]
-
-
-def _seldom(default: object = None) -> Any:
-    """A field that is written only when it has a value."""
-    return Field(default=default, exclude_if=lambda value: not value)
 
 
 def _or_a_number(schema: dict[str, Any]) -> None:
@@ -54,14 +48,14 @@ class _AboutReferral(Message):
 class Referral(_AboutReferral):
     """A referral to triage. The same id again amends or cancels it."""
 
-    text: str | None = Field(default=None, max_length=MAX_TEXT_LENGTH, repr=False, strict=True)
+    text: Annotated[NoteText, Strict()] | None = Field(default=None, repr=False)
     received_at: Time | None = None
     attributes: Attributes | None = Field(default=None, max_length=MAX_ATTRIBUTES, repr=False)
     cancelled: bool = False
-    needs_manual_triage: Doubt | None = _seldom()
+    needs_manual_triage: Doubt | None = seldom()
     # Without one, the fields above are the whole referral. With one, they are what the sender
     # knew of it, and the services work them out again from all its updates.
-    ehr_update: Update | None = _seldom()
+    ehr_update: Update | None = seldom()
 
     @classmethod
     def from_update(cls, referral_id: str, update: Update) -> Self:
@@ -135,14 +129,15 @@ class Prediction(_AboutReferral):
     suggested: ClassName | None = None
     received_at: Time | None = None
     revised_at: Time | None = None
-    written_at: Time | None = _seldom()
+    written_at: Time | None = seldom()
     referral_offset: int | None = Field(default=None, ge=0, lt=2**63)
+    filing: Filing | None = seldom()
     urgency: tuple[ClassName, ...] | None = Field(
         default=None, max_length=MAX_CLASSES, fail_fast=True
     )
     calibration_cases: Count | None = None
-    max_under_triage: Limit | None = _seldom()
-    when_approved: Approval | None = _seldom()
+    max_under_triage: Limit | None = seldom()
+    when_approved: Approval | None = seldom()
     groups: dict[ClassName, Attribute | None] | None = Field(
         default=None, max_length=MAX_SUBGROUP_ATTRIBUTES
     )
@@ -171,8 +166,8 @@ class Label(_AboutReferral):
     )
     labelled_at: Time | None = None
     # One of an emergency visit's acuities. The first counts: a later one is a re-triage.
-    is_acuity: bool = _seldom(False)
-    corrects_acuity_at: Time | None = _seldom()  # the `labelled_at` of the one that it replaces
+    is_acuity: bool = seldom(False)
+    corrects_acuity_at: Time | None = seldom()  # the `labelled_at` of the one that it replaces
 
     @field_validator("label", mode="before")
     @classmethod
@@ -195,6 +190,9 @@ class Label(_AboutReferral):
 
     def moved_to(self, referral_id: str) -> Self:
         return self.model_copy(update={"referral_id": referral_id})
+
+    def dated_by(self, recorded_at: float) -> Self:
+        return self.model_copy(update={"labelled_at": time_at(self.decided_at(recorded_at))})
 
     def decided_at(self, recorded_at: float) -> float:
         """No later than its record, or a mistyped year would outrank every correction."""

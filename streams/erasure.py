@@ -9,7 +9,7 @@ from schemas import Erasure
 from streams.archive.archive import Archive
 from streams.archive.archive_file import has_archive
 from streams.archive.leftovers import shred_damaged_copy
-from streams.home_files import UnusableFileError
+from streams.home.files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from schemas import DriftEvent, time_at
 from streams.archive.archived_notes import ArchivedNotes
-from streams.home_check import check_home
+from streams.home.check import check_home
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
 from streams.kafka.lag import lag_of
@@ -52,11 +52,13 @@ class SiteStatus(BaseModel):
     retraining: Job | None
 
 
-def site_status(broker: Broker, redis: RedisConnection, home: Path) -> SiteStatus:
+def site_status(
+    broker: Broker, redis: RedisConnection, home: Path, roles: Iterable[str] = ROLES
+) -> SiteStatus:
     state = redis.state()
     show_terms_in_state(state, ArchivedNotes(home))
     with closing(Cluster(broker)) as cluster:
-        services = read_services(broker, cluster, state)
+        services = read_services(broker, cluster, state, roles)
         announced = ModelsTopic(broker, cluster).steps()
     found, held_up = check_home(home, broker.prefix, announced, state), state.join.held_up
     audit_log, job = found.audit_log, JobFile(home).read().job

@@ -38,20 +38,26 @@ def unavailable(name, error):
     pytest.skip(reason)
 
 
+def program(name, find):
+    try:
+        return find()
+    except UnavailableError as error:
+        unavailable(name, error)
+
+
 @pytest.fixture(scope="session")
 def chromium():
-    try:
-        return programs.chromium()
-    except UnavailableError as error:
-        unavailable("Chromium", error)
+    return program("Chromium", programs.chromium)
 
 
 @pytest.fixture(scope="session")
 def nginx():
-    try:
-        return programs.nginx()
-    except UnavailableError as error:
-        unavailable("nginx", error)
+    return program("nginx", programs.nginx)
+
+
+@pytest.fixture(scope="session")
+def systemd_analyze():
+    return program("systemd", programs.systemd_analyze)
 
 
 def start(server):

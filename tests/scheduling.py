@@ -5,7 +5,10 @@ import gc
 import pytest
 
 # A test gets the marker if it uses one of the fixtures, directly or through another.
-MARKERS = {"server": {"running", "shared_server", "nginx"}, "browser": {"chromium"}}
+MARKERS = {
+    "server": {"running", "shared_server", "nginx", "systemd_analyze"},
+    "browser": {"chromium"},
+}
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

@@ -1,8 +1,10 @@
 """The `triagewatch` command."""
 
 import gc
+import os
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -16,6 +18,7 @@ from triagewatch.commands.ehr.erase import erase
 from triagewatch.commands.ehr.listen import listen
 from triagewatch.commands.ehr.schema import schema
 from triagewatch.commands.ehr.send import send
+from triagewatch.commands.ehr.serve import serve
 from triagewatch.commands.monitoring.alert import send_test_alert
 from triagewatch.commands.monitoring.console import console
 from triagewatch.commands.monitoring.incidents import incidents
@@ -26,8 +29,9 @@ from triagewatch.commands.monitoring.status import status
 from triagewatch.commands.operations.doctor import doctor
 from triagewatch.commands.operations.health import health
 from triagewatch.commands.operations.models import models
-from triagewatch.commands.operations.restore import archive, restore
+from triagewatch.commands.operations.restore import archive, backup, restore
 from triagewatch.commands.operations.run import run
+from triagewatch.commands.options import CONFIG_VARIABLE
 from triagewatch.output.terminal import remarks
 
 BAD_INPUT, OTHER_FAULT = 2, 1
@@ -50,8 +54,25 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _use_settings_file(path: Path | None) -> None:
+    if path:  # in the environment, so that the services that `run all` starts have it too
+        os.environ[CONFIG_VARIABLE] = str(path.absolute())
+
+
 @app.callback()
 def _options(
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            callback=_use_settings_file,
+            expose_value=False,
+            help="The settings file.",
+            show_default="triagewatch.toml",
+        ),
+    ] = None,
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
@@ -70,11 +91,13 @@ for command in (
     send,
     run,
     listen,
+    serve,
     console,
     status,
     report,
     health,
     doctor,
+    backup,
     restore,
     erase,
     schema,
@@ -87,10 +110,18 @@ app.add_typer(archive, name="archive")
 app.add_typer(dead_letters, name="dead-letters")
 
 
+def _with_config_everywhere(command: Any, option: Any = None) -> Any:
+    option = option or next(each for each in command.params if each.name == "config")
+    for each in getattr(command, "commands", {}).values():
+        each.params.append(option)
+        _with_config_everywhere(each, option)
+    return command
+
+
 def main() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        app()
+        _with_config_everywhere(typer.main.get_command(app))()
     except Exception as error:
         sys.exit(_report(error))
 

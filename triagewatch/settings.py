@@ -1,6 +1,7 @@
-"""Settings, from `triagewatch.toml` in the working folder, overridden by the environment."""
+"""Settings, from the settings file, overridden by the environment."""
 
-import tomllib
+import json
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -17,11 +18,11 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
-    TomlConfigSettingsSource,
 )
 
 from schemas.base import ClassName, Identifier
@@ -31,16 +32,20 @@ from schemas.groups import USUAL_SUBGROUPS
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
 from streams.inference.rules import InferenceRules
 from streams.kafka.security import KafkaSecurity, Mechanism
+from streams.kafka.topics import ROLES
 from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.rules import MonitorRules
 from streams.retraining.rules import RetrainingRules
+from streams.tls import tls_to_server
+from triagewatch.settings_file import USUAL_HOME, read_settings_file
 
 if TYPE_CHECKING:
+    from streams.alerts.destinations import Destination
+    from streams.delivery.receiver import Receiver
     from streams.kafka.clients import Broker
     from streams.monitoring.state.redis_connection import RedisConnection
     from streams.monitoring.state.redis_store import RedisStore
 
-SETTINGS_FILE = "triagewatch.toml"
 MIN_TOKEN_LENGTH = 16
 
 
@@ -48,6 +53,23 @@ def _split_commas(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value
+
+
+def _split_urls(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.lstrip().startswith("[") else _urls_in(value)
+
+
+def _urls_in(text: str) -> list[str]:
+    """A URL may have commas and spaces of its own."""
+    lines = (line.strip() for line in text.splitlines() if not line.lstrip().startswith("#"))
+    return [url for line in lines for url in re.split(r"[\s,]+(?=\w+://)", line) if url]
+
+
+def _are_hosts(hosts: str) -> bool:
+    servers = [urlsplit(f"//{server.strip()}") for server in hosts.split(",")]
+    return all(each.hostname and not each.path and _has_good_port(each) for each in servers)
 
 
 def _has_good_port(url: SplitResult) -> bool:
@@ -61,6 +83,12 @@ def _secret(value: SecretStr | None, file: Path | None) -> SecretStr | None:
     return SecretStr(file.read_text(encoding="utf-8-sig").rstrip("\r\n")) if file else value
 
 
+def _token(name: str, secret: SecretStr | None) -> str | None:
+    if secret is not None and len(secret) < MIN_TOKEN_LENGTH:
+        raise InputError(f"setting {name}: it needs {MIN_TOKEN_LENGTH} characters or more")
+    return secret.get_secret_value() if secret else None
+
+
 Names = Annotated[tuple[ClassName, ...], NoDecode, BeforeValidator(_split_commas)]
 Logins = Annotated[tuple[Identifier, ...], BeforeValidator(_split_commas)]
 Places = Annotated[tuple[Hl7Place, ...], NoDecode, BeforeValidator(_split_commas)]
@@ -71,7 +99,6 @@ class Settings(BaseSettings, EhrMapping):
     model_config = SettingsConfigDict(
         env_prefix="TRIAGEWATCH_",
         env_ignore_empty=True,
-        toml_file=SETTINGS_FILE,
         coerce_numbers_to_str=True,
     )
 
@@ -88,7 +115,9 @@ class Settings(BaseSettings, EhrMapping):
     redis_ca_file: FilePath | None = None
     redis_password: SecretStr | None = None
     redis_password_file: FilePath | None = None
-    home: Path = Path("triagewatch-data")
+    redis_sentinel_password: SecretStr | None = None
+    redis_sentinel_password_file: FilePath | None = None
+    home: Path = Path(USUAL_HOME)
     prefix: str = Field(default="triage", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     urgency: Names = ()
     label_wait: Duration | None = None
@@ -111,13 +140,24 @@ class Settings(BaseSettings, EhrMapping):
     hl7_processing_ids: Annotated[
         tuple[ProcessingId, ...], NoDecode, BeforeValidator(_split_commas)
     ] = EhrMapping().hl7_processing_ids
+    results_to: str | None = None
+    results_ca_file: FilePath | None = None
+    results_cert_file: FilePath | None = None
+    results_key_file: FilePath | None = None
+    results_max_age: timedelta = Field(default=timedelta(hours=4), gt=timedelta(0))
+    api_token: SecretStr | None = None
+    api_token_file: FilePath | None = None
+    alert_urls: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_urls)] = ()
+    alert_urls_file: FilePath | None = None
+    alert_reminder: timedelta = Field(default=timedelta(hours=4), gt=timedelta(0))
+    console_url: str = Field(default="http://127.0.0.1:8787", pattern=r"^https?://[^\s?#]+$")
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     log_format: Literal["text", "json"] = "text"
     console_token: SecretStr | None = None
     console_token_file: FilePath | None = None
     approvers: Annotated[Logins | None, NoDecode] = None
     metrics_host: str = "127.0.0.1"
-    metrics_port: int | None = Field(default=None, ge=1, le=65_533)
+    metrics_port: int | None = Field(default=None, ge=1, le=65_531)
 
     @field_validator("label_wait", mode="before")
     @classmethod
@@ -135,8 +175,7 @@ class Settings(BaseSettings, EhrMapping):
     @field_validator("kafka")
     @classmethod
     def _is_broker_list(cls, brokers: str) -> str:
-        servers = [urlsplit(f"//{server.strip()}") for server in brokers.split(",")]
-        if not all(s.hostname and not s.path and _has_good_port(s) for s in servers):
+        if not _are_hosts(brokers):
             raise ValueError("write it as host:port, with commas between brokers")
         return brokers
 
@@ -144,8 +183,23 @@ class Settings(BaseSettings, EhrMapping):
     @classmethod
     def _is_redis_url(cls, url: SecretStr) -> SecretStr:
         parts = urlsplit(url.get_secret_value())
-        if parts.scheme not in ("redis", "rediss", "unix") or not _has_good_port(parts):
+        hosts = parts.netloc.rpartition("@")[2]
+        if parts.scheme in ("redis+sentinel", "rediss+sentinel"):
+            if not (_are_hosts(hosts) and re.fullmatch(r"/[^/]+(/\d*)?", parts.path)):
+                raise ValueError("write it as in redis+sentinel://one:26379,two:26379/NAME/0")
+        elif parts.scheme not in ("redis", "rediss", "unix") or not all(
+            _has_good_port(urlsplit(f"//{host}")) for host in hosts.split(",")
+        ):
             raise ValueError("write it as in redis://127.0.0.1:6379/0")
+        return url
+
+    @field_validator("results_to")
+    @classmethod
+    def _is_mllp_url(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "")
+        is_whole = parts.hostname and _has_good_port(parts) and parts.port
+        if url and not (parts.scheme in ("mllp", "mllps") and is_whole and parts.path in ("", "/")):
+            raise ValueError("write it as mllp://HOST:PORT, or mllps://HOST:PORT for TLS")
         return url
 
     @model_validator(mode="after")
@@ -166,7 +220,9 @@ class Settings(BaseSettings, EhrMapping):
             raise ValueError("kafka_sasl, kafka_username and a Kafka password go together")
         if self.kafka_key_file and not self.kafka_cert_file:
             raise ValueError("kafka_key_file needs kafka_cert_file")
-        if self.redis_ca_file and not self.redis.get_secret_value().startswith("rediss:"):
+        if self.results_key_file and not self.results_cert_file:
+            raise ValueError("results_key_file needs results_cert_file")
+        if self.redis_ca_file and not self.redis.get_secret_value().startswith("rediss"):
             raise ValueError("redis_ca_file needs a URL that starts with rediss://")
         return self
 
@@ -179,7 +235,7 @@ class Settings(BaseSettings, EhrMapping):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+        return init_settings, env_settings, InitSettingsSource(settings_cls, read_settings_file())
 
     @property
     def broker(self) -> Broker:
@@ -204,16 +260,52 @@ class Settings(BaseSettings, EhrMapping):
         access = {"ssl_ca_certs": str(self.redis_ca_file)} if self.redis_ca_file else {}
         if password := _secret(self.redis_password, self.redis_password_file):
             access["password"] = password.get_secret_value()
-        return RedisConnection(self.redis.get_secret_value(), self.prefix, **access)
+        of_sentinel = _secret(self.redis_sentinel_password, self.redis_sentinel_password_file)
+        url = self.redis.get_secret_value()
+        return RedisConnection(
+            url, self.prefix, (of_sentinel and of_sentinel.get_secret_value()) or None, **access
+        )
 
     @property
     def console_secret(self) -> str | None:
-        secret = _secret(self.console_token, self.console_token_file)
-        if secret is not None and len(secret) < MIN_TOKEN_LENGTH:
-            raise InputError(
-                f"setting console_token: it needs {MIN_TOKEN_LENGTH} characters or more"
-            )
-        return secret.get_secret_value() if secret else None
+        return _token("console_token", _secret(self.console_token, self.console_token_file))
+
+    @property
+    def api_secret(self) -> str:
+        if token := _token("api_token", _secret(self.api_token, self.api_token_file)):
+            return token
+        raise InputError("the API needs a secret: set api_token or api_token_file")
+
+    @property
+    def receiver(self) -> Receiver:
+        from streams.delivery.receiver import Receiver
+
+        if not self.results_to:
+            raise InputError("set results_to, as mllp://HOST:PORT, to say where results go")
+        url = urlsplit(self.results_to)
+        files = self.results_ca_file, self.results_cert_file, self.results_key_file
+        tls = tls_to_server("results", *files) if url.scheme == "mllps" or any(files) else None
+        return Receiver(url.hostname or "", url.port or 0, tls)
+
+    @property
+    def destinations(self) -> list[Destination]:
+        from streams.alerts.destinations import destinations_of
+
+        urls = [url.get_secret_value() for url in self.alert_urls]
+        if listed := _secret(None, self.alert_urls_file):
+            urls += _urls_in(listed.get_secret_value())
+        if not urls:
+            raise InputError("set alert_urls or alert_urls_file to say where alerts go")
+        return destinations_of(urls, self.prefix, self.console_url)
+
+    @property
+    def has_alerts(self) -> bool:
+        return bool(self.alert_urls or self.alert_urls_file)
+
+    @property
+    def groups(self) -> list[str]:
+        """The site's services that are consumer groups, and so have a lag."""
+        return [*ROLES, *["results"] * bool(self.results_to)]
 
     @property
     def mapping(self) -> EhrMapping:
@@ -253,8 +345,6 @@ def load_settings(**options: Any) -> Settings:
     """A command's `options` override everything, where they were given."""
     try:
         return Settings(**{name: value for name, value in options.items() if value})
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{SETTINGS_FILE}: {error}") from None
     except SettingsError as error:
         raise InputError(f"{error}; write a table of names as JSON") from None
     except ValidationError as error:

@@ -112,6 +112,7 @@ class EhrMapping(BaseModel, frozen=True):
     hl7_ignore: tuple[str, ...] = ()
     hl7_patient_classes: tuple[str, ...] = ()
     hl7_processing_ids: tuple[ProcessingId, ...] = ("P",)
+    results_patient_number: bool = False
     fhir_id: RequestPath | None = None
     fhir_text: RequestPath | None = None
     fhir_label: LabelPath | None = None

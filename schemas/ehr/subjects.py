@@ -5,6 +5,8 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
+from schemas.echo import OUR_MARKS
+
 # `withheld` gives a priority away or says who the patient is, and is never text.
 Subject = Literal["withheld", "complaint", "triage", "clerical", "finding", "note", "other"]
 
@@ -51,7 +53,7 @@ def subject_of(name: str, codes: Collection[str]) -> Subject:
     >>> subject_of("Requested urgency", ()), subject_of("Reason for urgency", ())
     ('withheld', 'note')
     """
-    if not _ACUITY_CODES.isdisjoint(codes):
+    if not (_ACUITY_CODES.isdisjoint(codes) and OUR_MARKS.isdisjoint(codes)):
         return "withheld"
     if not _COMPLAINT_CODES.isdisjoint(codes):
         return "complaint"
@@ -72,3 +74,7 @@ def _by_name(name: str) -> Subject:
     if prose == "other" and _PRIORITY.search(name) and not _NO_PRIORITY.search(name):
         return "withheld"
     return "clerical" if _CLERICAL.search(name) and prose != "finding" else prose
+
+
+def is_acuity(codes: Collection[str]) -> bool:
+    return not _ACUITY_CODES.isdisjoint(codes)

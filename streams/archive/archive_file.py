@@ -11,7 +11,8 @@ from typing import Literal
 from filelock import FileLock
 
 from streams.archive.leftovers import shred, shred_draft
-from streams.home_files import UnusableFileError, lock_at, revision_of
+from streams.errors import StartAgainError
+from streams.home.files import UnusableFileError, lock_at, revision_of
 
 FILE_NAME = "cases.sqlite"
 LOCK_TIMEOUT_SECONDS = 60
@@ -35,7 +36,7 @@ class ArchiveDamagedError(UnusableFileError):
         )
 
 
-class ArchiveReplacedError(Exception):
+class ArchiveReplacedError(StartAgainError):
     """The file in the home folder is no longer the one that was opened."""
 
 
@@ -104,7 +105,10 @@ class ArchiveFile:
         self._opened = revision_of(self.path)[:1]
         self._damaged: object = None  # its revision then
         with naming_faults(home):
-            self.db = sqlite3.connect(self.path, timeout=LOCK_TIMEOUT_SECONDS)
+            # A service opens it on one thread, and then works on another.
+            self.db = sqlite3.connect(
+                self.path, timeout=LOCK_TIMEOUT_SECONDS, check_same_thread=False
+            )
             try:
                 self.db.execute("PRAGMA secure_delete = ON")
                 self.db.execute("PRAGMA journal_mode = PERSIST")  # so that we can overwrite it

@@ -17,7 +17,7 @@ from streams.archive.archive_file import (
 )
 from streams.archive.leftovers import DAMAGED_COPY, DRAFT, shred, shred_damaged_copy, shred_draft
 from streams.archive.salvage import rows_in
-from streams.home_files import put_in_place
+from streams.home.files import put_in_place
 
 
 class Salvage(NamedTuple):

@@ -16,6 +16,7 @@ from streams.intake.visit import Content
 from streams.kafka.topics import Record
 from streams.registry.audit_log import AuditLog
 from streams.registry.registry import Registry
+from streams.registry.trust import UNTRUSTED
 
 RELOAD_AFTER_SECONDS = 10.0
 
@@ -56,7 +57,7 @@ class Predictor:
             return
         # The old model goes even if the new one is damaged: it may have been withdrawn as unsafe.
         self._model = None
-        self._why_no_model = "no model is live" if audit_log else "the audit log cannot be trusted"
+        self._why_no_model = "no model is live" if audit_log else UNTRUSTED
         if live is None:
             log.info("%s, so every referral needs manual triage", self._why_no_model)
             return
@@ -82,11 +83,12 @@ class Predictor:
                 revised_at=time_at(revised_at),
                 written_at=None if written_at is None else time_at(written_at),
                 referral_offset=address.offset,
+                filing=filing,
                 groups=self._rules.groups_of(referral.attributes),
                 blind=self._rules.is_blind(referral.referral_id),
                 **(next(answers) if _is_for_model(referral) else self._passed_on(referral)),
             )
-            for referral, address, revised_at, written_at, _ in revisions
+            for referral, address, revised_at, written_at, _, filing in revisions
         ]
         return Response(predictions, read)
 

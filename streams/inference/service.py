@@ -1,9 +1,12 @@
 """The inference service's shell: Faust brings referrals, and predictions are published."""
 
+import logging
 import time
 
+from kafka.errors import InvalidTimestampError
 from prometheus_client import Counter, Histogram
 
+from schemas import Label
 from schemas.ehr import ids_in
 from streams.inference.predictor import Predictor
 from streams.inference.rules import InferenceRules
@@ -12,7 +15,7 @@ from streams.intake.topic_source import TopicSource
 from streams.kafka.topics import Outgoing, Record
 from streams.registry.registry import Registry
 from streams.runtime import metrics
-from streams.runtime.agent import run_agent
+from streams.runtime.agent import Service, run_agent
 from streams.runtime.backlog import Batching
 from streams.runtime.context import ServiceContext
 
@@ -26,8 +29,10 @@ LATENCY = Histogram(
 )
 UNANSWERED = Counter("triagewatch_manual_triage", "Referrals that the model could not answer.")
 
+log = logging.getLogger(__name__)
 
-class InferenceService:
+
+class InferenceService(Service):
     def __init__(self, context: ServiceContext, registry: Registry, rules: InferenceRules) -> None:
         self._topics, self._publish = context.topics, context.publish
         self._announcer = context.announcer(registry)
@@ -46,9 +51,9 @@ class InferenceService:
         predictions, read = self._predictor.answer(records)
         self._publish(
             [Outgoing.to(self._topics.predictions, prediction) for prediction in predictions]
-            + [Outgoing.to(self._topics.labels, label, at) for label, at in read.labels]
             + [Outgoing.to(self._topics.dead_letters, letter) for letter in read.dead_letters]
         )
+        self._pass_on(read.labels)
         now = time.time()
         for record in records:
             LATENCY.observe(max(0, now - record.time))
@@ -60,6 +65,17 @@ class InferenceService:
         self._announcer.announce()
         self._predictor.follow_registry()
         return False
+
+    def _pass_on(self, labels: list[tuple[Label, float]]) -> None:
+        """Each has its record's time. If the topic refuses one so old, `labelled_at` has it."""
+        topic = self._topics.labels
+        try:
+            self._publish([Outgoing.to(topic, label, at) for label, at in labels])
+        except InvalidTimestampError:
+            log.warning(
+                "%s refuses old timestamps; `triagewatch doctor` says how to mend that", topic
+            )
+            self._publish([Outgoing.to(topic, label.dated_by(at)) for label, at in labels])
 
 
 def run_inference(context: ServiceContext, registry: Registry, rules: InferenceRules) -> None:

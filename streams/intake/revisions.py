@@ -15,7 +15,7 @@ from cachetools import LRUCache
 
 from schemas import DeadLetter, Label, Referral
 from schemas.ehr import EhrMapping, Intake, read_record
-from schemas.updates import Update
+from schemas.updates import Filing, Update
 from streams.intake.history import Address, RecordSource, ReferralHistory, place_among
 from streams.intake.relay import NO_CHANGE, NOT_OURS
 from streams.intake.visit import CANCELLED, TOO_MANY, Content, content_of
@@ -34,6 +34,7 @@ class Revision(NamedTuple):
     revised_at: float  # microseconds after its record, so that the one that knows more is later
     written_at: float | None = None  # by the sender's clock
     before: Content | None = None  # None if it is new, or must be answered in any case
+    filing: Filing | None = None
 
 
 @dataclass
@@ -166,7 +167,9 @@ class _Batch:
 
     def _give_for_another(self, referral_id: str, content: Content, cause: Address) -> None:
         at = max(cause.time, self._history.addresses(referral_id)[-1].time + SAME_RECORD_SECONDS)
-        self._found.revisions.append(Revision(content.as_referral(referral_id), cause, at))
+        self._found.revisions.append(
+            Revision(content.as_referral(referral_id), cause, at, filing=self._filing(referral_id))
+        )
 
     def _give(self, referral_id: str, count: int, content: Content, before: Content | None) -> None:
         address = self._history.addresses(referral_id)[count - 1]
@@ -176,9 +179,22 @@ class _Batch:
         )
         referral, written_at = content.as_referral(referral_id), max(times, default=None)
         self._given_early.pop(referral_id, None)
-        self._found.revisions.append(
-            Revision(referral, address, address.time + later_by, written_at, before)
+        at, filing = address.time + later_by, self._filing(referral_id, count)
+        self._found.revisions.append(Revision(referral, address, at, written_at, before, filing))
+
+    def _filing(self, referral_id: str, count: int | None = None) -> Filing | None:
+        """That of its latest update. An earlier one's patient may be another with its number."""
+        records = zip(
+            self._history.addresses(referral_id), self._updates(referral_id)[:count], strict=False
         )
+        for address, updates in reversed(list(records)):
+            for update in reversed(updates):
+                if update.filing and update.patient_number:
+                    place = address.partition, address.offset
+                    return update.filing.model_copy(update={"patient_number_at": place})
+                if update.filing:
+                    return update.filing
+        return None
 
     def _content_after(self, referral_id: str, count: int | None) -> Content | None:
         return content_of(self._first(referral_id, count), self._first)

@@ -40,8 +40,7 @@ class TopicSource:
 
     def _starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         """The history that is wanted lies before what the group has still to read."""
-        cluster = self._context.cluster
-        firsts, committed = cluster.beginnings([self._topic]), cluster.committed(self._context.role)
+        firsts, committed = self._context.cluster.beginnings([self._topic]), self._context.read_to()
         read = {p: max(0, committed.get(p, 0) - firsts[p]) for p in partitions}
         share = min(1.0, RECORDS_REMEMBERED / max(1, sum(read.values())))
         return {p: firsts[p] + round((1 - share) * count) for p, count in read.items()}

@@ -25,10 +25,11 @@ from kafka.errors import (
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from schemas import InputError
-from streams.kafka.clients import CONNECT_TIMEOUT_MS, MAX_BATCH_BYTES, Broker
+from streams.errors import StartAgainError
+from streams.kafka.clients import CONNECT_TIMEOUT_MS, Broker
+from streams.kafka.topic_settings import TopicLayout, layout_for
 from streams.kafka.topics import Partition
 
-PARTITIONS = 4  # the most inference workers that can share the referrals
 REQUEST_TIMEOUT_MS = 10_000
 # In Kafka's protocol.
 EARLIEST, LATEST, READ_COMMITTED = -2, -1, 1
@@ -48,7 +49,7 @@ _once_the_coordinator_is_ready = retry(
 )
 
 
-class TopicsChangedError(Exception):
+class TopicsChangedError(StartAgainError):
     """Topics were deleted, and perhaps made again, so our offsets in them mean nothing."""
 
     def __init__(self, changed: Collection[str], recreated: Collection[str]) -> None:
@@ -73,17 +74,14 @@ class Cluster:
     ) -> dict[str, str]:
         """Create our missing topics where that is allowed. Return the ids of those `needed`."""
         topics, created = self._broker.topics, []
-        busy = (topics.referrals, topics.predictions, topics.labels)
-        for topic in set(topics) - self._describe(topics).keys():
-            # A store that is rebuilt needs every erasure, and a restore every step.
-            is_for_ever = topic in (topics.erasures, topics.models)
-            kept_ms = -1 if is_for_ever else retention // timedelta(milliseconds=1)
+        missing = set(topics) - self._describe(topics).keys()
+        brokers = self.broker_count() if missing else 0
+        for topic in missing:
+            wanted = layout_for(topic, topics, retention, brokers)
             layout = {
-                "num_partitions": PARTITIONS if topic in busy else 1,
-                "configs": {
-                    "retention.ms": str(kept_ms),
-                    "max.message.bytes": str(MAX_BATCH_BYTES),
-                },
+                "num_partitions": wanted.partitions,
+                "replication_factor": wanted.replicas,
+                "configs": wanted.configs,
             }
             try:
                 with suppress(TopicAlreadyExistsError):  # another service is starting too
@@ -134,24 +132,30 @@ class Cluster:
         except CoordinatorNotAvailableError, GroupIdNotFoundError:
             return False
 
-    def fewest_replicas(self, topics: Collection[str]) -> int:
-        partitions = (p for topic in self._describe(topics).values() for p in topic["partitions"])
-        return min(len(partition["replica_nodes"]) for partition in partitions)
-
     def cluster_id(self) -> str:
         return str(self._admin.describe_cluster()["cluster_id"])
 
     def broker_count(self) -> int:
         return len(self._admin.describe_cluster()["brokers"])
 
-    def configs(self, topics: Collection[str], name: str) -> dict[str, str]:
-        wanted = [ConfigResource(ConfigResourceType.TOPIC, topic, [name]) for topic in topics]
-        described = self._admin.describe_configs(wanted, config_filter="all")["topic"]
-        return {topic: own[name]["value"] for topic, own in described.items() if name in own}
+    def layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
+        """Of those that exist."""
+        partitions = {name: topic["partitions"] for name, topic in self._describe(topics).items()}
+        asked = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in partitions]
+        configs = self._admin.describe_configs(asked, config_filter="all")["topic"] if asked else {}
+        return {
+            topic: TopicLayout(
+                len(own),
+                min(len(partition["replica_nodes"]) for partition in own),
+                {name: each["value"] for name, each in configs.get(topic, {}).items()},
+            )
+            for topic, own in partitions.items()
+        }
 
     def retentions(self, topics: Collection[str]) -> dict[str, timedelta | None]:
         """None for a topic that keeps its records for ever."""
-        kept = {topic: int(ms) for topic, ms in self.configs(topics, "retention.ms").items()}
+        layouts = self.layouts(topics).items()
+        kept = {topic: int(own.configs["retention.ms"]) for topic, own in layouts if own.configs}
         return {t: timedelta(milliseconds=ms) if ms >= 0 else None for t, ms in kept.items()}
 
     def _describe(self, topics: Collection[str]) -> dict[str, Any]:

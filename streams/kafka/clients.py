@@ -10,7 +10,7 @@ from kafka import KafkaConsumer, KafkaProducer
 
 from schemas.limits import MAX_RECORD_BYTES
 from streams.kafka.security import KafkaSecurity
-from streams.kafka.topics import Outgoing, Record, Topics
+from streams.kafka.topics import Outgoing, Partition, Record, Topics
 from streams.times import CLOCK_SKEW_SECONDS
 
 CONNECT_TIMEOUT_MS = 5_000
@@ -19,6 +19,15 @@ NEW_PARTITIONS_MS = 10_000  # by default, referrals on a partition just added wa
 PUBLISH_TIMEOUT_SECONDS = 15
 PRODUCER_BATCH_BYTES = 256 * 1024
 MAX_BATCH_BYTES = MAX_RECORD_BYTES + PRODUCER_BATCH_BYTES
+_CONSUMER_OPTIONS = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "earliest",
+    "isolation_level": "read_committed",
+    # While a fetch waits on a quiet topic, the busy ones on that broker cannot be fetched.
+    "fetch_max_wait_ms": FETCH_WAIT_MS,
+    "metadata_max_age_ms": NEW_PARTITIONS_MS,
+    "session_timeout_ms": 10_000,
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,16 @@ class Broker:
             **self.access.client_options,
         }
 
+    @property
+    def async_consumer_options(self) -> dict[str, Any]:
+        """For aiokafka."""
+        return {
+            "bootstrap_servers": self.servers,
+            "client_id": "triagewatch",
+            **_CONSUMER_OPTIONS,
+            **self.access.client_options,
+        }
+
     def group(self, role: str) -> str:
         return f"{self.prefix}.{role}"
 
@@ -66,14 +85,9 @@ class Broker:
         return self.connect(
             KafkaConsumer,
             group_id=role and self.group(role),
-            enable_auto_commit=False,
-            isolation_level="read_committed",
-            auto_offset_reset="earliest",
             allow_auto_create_topics=False,
-            fetch_max_wait_ms=FETCH_WAIT_MS,
-            metadata_max_age_ms=NEW_PARTITIONS_MS,
             metrics_enabled=False,
-            session_timeout_ms=10_000,
+            **_CONSUMER_OPTIONS,
         )
 
 
@@ -89,6 +103,10 @@ class Publisher:
 
     def publish(self, messages: Iterable[Outgoing]) -> None:
         """Return once Kafka has every message."""
+        self.place(messages)
+
+    def place(self, messages: Iterable[Outgoing]) -> list[tuple[Partition, int]]:
+        """Publish them, and return the partition and offset of each."""
         receipts = [
             self._producer.send(
                 message.topic,
@@ -98,9 +116,10 @@ class Publisher:
             )
             for message in messages
         ]
-        self._producer.flush(PUBLISH_TIMEOUT_SECONDS)
-        for receipt in receipts:
-            receipt.get()
+        if receipts:
+            self._producer.flush(PUBLISH_TIMEOUT_SECONDS)
+        placed = [receipt.get() for receipt in receipts]
+        return [(Partition(each.topic, each.partition), each.offset) for each in placed]
 
     def close(self) -> None:
         self._producer.close()

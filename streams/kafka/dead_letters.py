@@ -6,14 +6,16 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+from pathlib import Path
 from sys import intern
 
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import InvalidTimestampError
 
 from schemas import DeadLetter, InputError, Label, Scale
 from schemas.ehr import EhrMapping, read_record
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
+from streams.kafka.offsets import OffsetCopy, commit_offsets
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record
 from streams.monitoring.state.state import State
@@ -33,8 +35,8 @@ class Resubmission:
 
 
 class DeadLetters:
-    def __init__(self, broker: Broker) -> None:
-        self._broker, self._topic = broker, broker.topics.dead_letters
+    def __init__(self, broker: Broker, home: Path) -> None:
+        self._broker, self._topic, self._home = broker, broker.topics.dead_letters, home
         self._cluster, self._reader = Cluster(broker), PartitionReader(broker)
 
     @cached_property
@@ -48,7 +50,7 @@ class DeadLetters:
 
     def waiting(self) -> list[DeadLetter]:
         """One a record, with its latest reason: a crash or a rebuild reports a record again."""
-        starts, letters = _starts(self._cluster, self._topic), dict[str, DeadLetter]()
+        starts, letters = _starts(self._cluster, self._topic, self._home), dict[str, DeadLetter]()
         for partition, end in self._ends.items():
             found = _letters_in(self._reader.between(partition, starts[partition], end))
             letters |= {letter.key: letter for letter in found}
@@ -78,18 +80,20 @@ class DeadLetters:
                         outgoing.append(
                             Outgoing(record.topic, letter.key, record.value, record.time)
                         )
-                publisher.publish(outgoing)
+                try:
+                    publisher.publish(outgoing)
+                except InvalidTimestampError:
+                    raise InputError(
+                        f"{nearby[0][0].topic} refuses a record as old as these; lift its "
+                        "message.timestamp.before.max.ms, or have them sent again"
+                    ) from None
         self.dismiss()
         return done
 
     def dismiss(self) -> None:
         """Take off the list the letters that were there when it was first read."""
-        offsets = {
-            TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in self._ends.items()
-        }
-        if offsets:
-            with closing(self._broker.consumer(ROLE)) as consumer:
-                consumer.commit(offsets)
+        commit_offsets(self._broker, ROLE, self._ends)
+        _offset_copy(self._cluster, self._topic, self._home).keep(self._ends)
 
     def _check(self, record: Record, monitor: State, mapping: EhrMapping) -> None:
         if record.topic == self._broker.topics.referrals:
@@ -120,15 +124,15 @@ class DeadLetters:
 class DeadLetterTally:
     """The waiting letters by topic and cause. It reads only what is new each time."""
 
-    def __init__(self, broker: Broker) -> None:
-        self._broker, self._topic = broker, broker.topics.dead_letters
+    def __init__(self, broker: Broker, home: Path) -> None:
+        self._broker, self._topic, self._home = broker, broker.topics.dead_letters, home
         self._counted_from: object = None
         self._next: dict[Partition, int] = {}
         self._causes: dict[str, tuple[str, str]] = {}
 
     def read(self, cluster: Cluster) -> tuple[Counter[tuple[str, str]], int]:
         """And how many are still to be read, after a flood."""
-        ends, starts = cluster.ends([self._topic]), _starts(cluster, self._topic)
+        ends, starts = cluster.ends([self._topic]), _starts(cluster, self._topic, self._home)
         if (origin := (starts, cluster.topic_ids([self._topic]))) != self._counted_from:
             self._counted_from, self._next, self._causes = origin, dict(starts), {}
         with closing(PartitionReader(self._broker)) as reader:
@@ -141,8 +145,18 @@ class DeadLetterTally:
         return Counter(self._causes.values()), unread
 
 
-def _starts(cluster: Cluster, topic: str) -> dict[Partition, int]:
-    committed = cluster.committed(ROLE)
+def has_dead_letters(broker: Broker, cluster: Cluster, home: Path) -> bool:
+    topic = broker.topics.dead_letters
+    starts = _starts(cluster, topic, home)
+    return any(end > starts.get(partition, 0) for partition, end in cluster.ends([topic]).items())
+
+
+def _offset_copy(cluster: Cluster, topic: str, home: Path) -> OffsetCopy:
+    return OffsetCopy(home, ROLE, cluster.topic_ids([topic]))
+
+
+def _starts(cluster: Cluster, topic: str, home: Path) -> dict[Partition, int]:
+    committed = _offset_copy(cluster, topic, home).read() | cluster.committed(ROLE)
     return {p: max(first, committed.get(p, 0)) for p, first in cluster.beginnings([topic]).items()}
 
 

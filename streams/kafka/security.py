@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from schemas import InputError
+from streams.tls import tls_to_server
 
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
@@ -33,18 +34,8 @@ class KafkaSecurity:
 
     @cached_property
     def ssl_context(self) -> ssl.SSLContext | None:
-        if not self.tls:
-            return None
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file, password="")
-        except ssl.SSLError as error:
-            raise InputError(
-                "kafka_ca_file, kafka_cert_file and kafka_key_file must be PEM files, and the key "
-                f"must fit the certificate and have no passphrase ({error.reason})"
-            ) from None
-        return context
+        files = self.ca_file, self.cert_file, self.key_file
+        return tls_to_server("kafka", *files) if self.tls else None
 
     @property
     def client_options(self) -> dict[str, Any]:

@@ -18,9 +18,12 @@ TOPIC_USES = {
     "inference": TopicUse("referrals", "predictions models dead_letters", may_write="labels"),
     "monitor": TopicUse("predictions labels models erasures", "drift drift_signals dead_letters"),
     "retrain": TopicUse("referrals labels drift erasures", "models dead_letters"),
+    "results": TopicUse("predictions", "dead_letters"),
+    "alerts": TopicUse("drift", ""),
     "listen": TopicUse("", "referrals labels"),
+    "serve": TopicUse("predictions", "referrals labels"),
 }
-ROLES = tuple(role for role, use in TOPIC_USES.items() if use.reads)  # each is a consumer group
+ROLES = ("inference", "monitor", "retrain")  # the loop. Each is a consumer group, as is results.
 
 
 class Topics(NamedTuple):

@@ -15,8 +15,8 @@ from streams.monitoring.answer import Answer, AnswerName
 from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.history.model_history import RECENT_OUTCOMES
 from streams.monitoring.join.label_wait import DELAY_BANDS
+from streams.monitoring.state.redis_store import RedisStore
 from streams.monitoring.state.state import State
-from streams.monitoring.state.store import Store
 
 _SHARES = {
     "accuracy": ("right", "The share of recent outcomes in which the prediction was the label."),
@@ -33,15 +33,19 @@ def answer_metrics(answer: Answer) -> Iterator[Metric]:
     yield _gauge("answer_reasons", "Why that is the answer.", ["answer", "cause"], causes)
 
 
-def monitor_metrics(store: Store, state: State) -> Iterator[Metric]:
+def monitor_metrics(store: RedisStore, state: State) -> Iterator[Metric]:
     counts = {(name,): count for name, count in msgspec.structs.asdict(state.counts).items()}
     yield _gauge("referrals", "The counts that `status` shows.", ["count"], counts)
 
     kinds = Counter(event.kind for event in state.open_incidents)
     incidents = {(kind,): kinds[kind] for kind in ("real", "miscalibrated", "degraded")}
+    incidents["test",] = store.has_test_alert()
     yield _gauge("open_incidents", "Of the models that serve.", ["kind"], incidents)
     warnings = Counter((event.kind, event.detector) for event in state.open_warnings)
     yield _gauge("open_warnings", "About labels, case mix or harm.", ["kind", "detector"], warnings)
+
+    newest = {(): state.join.watermark.newest}
+    yield _gauge("newest_referral_timestamp_seconds", "When it was received.", [], newest)
 
     bounds = map(floatToGoString, (*DELAY_BANDS, math.inf))
     yield HistogramMetricFamily(

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from kafka.errors import AuthorizationError, KafkaError
 from prometheus_client import Metric
-from redis import RedisError, ResponseError
+from redis import RedisError
 
 from schemas import ModelEvent
 from streams.archive.archive_file import has_archive
 from streams.archive.archived_notes import ArchivedNotes
-from streams.home_check import check_home
-from streams.home_files import UnusableFileError
+from streams.home.check import check_home
+from streams.home.files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.kafka.partition_reader import PartitionReader
 from streams.kafka.topics import Outgoing, Partition, Record, RecordRange, ranges_of
@@ -33,7 +33,7 @@ from streams.registry.audit_log import AuditLog
 from streams.registry.models_topic import ModelsTopic
 from streams.registry.registry import Registry
 from streams.runtime import metrics
-from streams.runtime.agent import run_agent
+from streams.runtime.agent import Service, run_agent
 from streams.runtime.backlog import Batching
 from streams.runtime.context import ServiceContext
 from streams.status import read_services
@@ -44,7 +44,7 @@ STRANDED_AFTER_SECONDS = 3.0
 log = logging.getLogger(__name__)
 
 
-class MonitorService:
+class MonitorService(Service):
     """Redis's cursors say what has been applied, whatever Kafka has as committed.
 
     Faust cannot bring records that it has already committed, nor the markers that end a
@@ -194,10 +194,7 @@ def run_monitor(
         answer = answer_for(state, time.time(), AuditLog(), services, faults, found.warnings)
         yield from answer_metrics(answer)
 
-    try:
-        context.retry(store.refuse_eviction)
-    except ResponseError:  # Redis classes INFO as dangerous, so many users are barred from it
-        log.warning("Redis refuses INFO; make sure that its maxmemory-policy is noeviction")
+    context.retry(store.refuse_eviction)
     context.retry(store.state)
     inference = InferenceProgress() if sees_inference else None
     archive = ArchiveProgress() if sees_archive else None

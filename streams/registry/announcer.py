@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from schemas import ModelEvent
-from streams.home_files import UnusableFileError
+from streams.home.files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker, Publisher
 from streams.kafka.topics import Outgoing, Topics

@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from schemas import InputError, ModelEvent
-from streams.home_files import Stored, UnusableFileError, replace_file, revision_of
+from streams.home.files import Stored, UnusableFileError, replace_file, revision_of
 
 AUDIT_LOG, SEAL = "audit.jsonl", "audit-seal.json"
 

@@ -4,7 +4,7 @@ import errno
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from classifier.manifest import Manifest
 from classifier.model_folder import model_files, verify
 from schemas import InputError, ModelEvent
 from schemas.events import NO_MODEL, GateEvidence, Origin
-from streams.home_files import lock_at
+from streams.home.files import lock_at
 from streams.registry.audit_file import AuditFile, Seal
 from streams.registry.audit_log import AuditLog
 from streams.registry.author import Author
@@ -53,7 +53,7 @@ class Registry:
     def verify(self, version: str) -> Manifest:
         if not self.folder(version).exists():
             raise InputError(
-                f"{self.folder(version)} is missing; `models add` a copy of that model"
+                f"{self.folder(version)} is missing or pruned; `models add` a copy of that model"
             )
         return self.require_own(version, verify(self.folder(version)))
 
@@ -153,6 +153,29 @@ class Registry:
             for version in audit_log.having("candidate"):
                 if audit_log.registration(version).incident_id == incident_id:
                     audit_log.take("superseded", version, Author.ourselves(CHANGE_UNDONE))
+
+    def prunable(self, keep: int) -> list[str]:
+        """Never a candidate, the model in use, or the `keep` to which rollbacks would lead."""
+        audit_log = self.audit_log()
+        kept = {
+            *audit_log.succession[-1 - keep :],
+            *audit_log.earlier_models[:keep],  # one that a rollback has left may be wanted again
+            *audit_log.having("candidate"),
+        }
+        return [
+            each for each in audit_log.statuses if each not in kept and self.folder(each).exists()
+        ]
+
+    def prune(self, versions: Collection[str], keep: int, author: Author) -> list[str]:
+        """Of those, the ones that may still go. Their record in the audit log stays."""
+        with self.locked():
+            pruned = [each for each in self.prunable(keep) if each in versions]
+            for version in pruned:  # first, as the disk may be too full for the log to grow
+                shutil.rmtree(self.folder(version))
+            with self._changing() as audit_log:
+                for version in pruned:
+                    audit_log.take("pruned", version, author)
+        return pruned
 
     def note_request(self, author: Author) -> ModelEvent:
         """Record that a person asked for retraining."""

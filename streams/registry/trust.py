@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from schemas import ModelEvent
-from streams.home_files import UnusableFileError
+from streams.home.files import UnusableFileError
 from streams.registry.announced import (
     OtherSiteError,
     describe_dispute,
@@ -13,6 +13,8 @@ from streams.registry.announced import (
 )
 from streams.registry.audit_file import AUDIT_LOG, AuditContents
 from streams.registry.audit_log import AuditLog
+
+UNTRUSTED = "the audit log cannot be trusted"
 
 
 def trusted_log(

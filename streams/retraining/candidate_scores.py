@@ -5,7 +5,7 @@ from pathlib import Path
 
 from schemas.events import GateEvidence
 from streams.archive.archive import Archive
-from streams.home_files import Stored
+from streams.home.files import Stored
 from streams.registry.registry import Registry
 
 # It is scored again when its labels have grown by this much, and by a few at least.

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from streams.home_files import Stored, lock_at
+from streams.home.files import Stored, lock_at
 
 
 class Job(BaseModel):

@@ -1,24 +1,21 @@
-"""The retraining worker's shell: a kafka-python consumer, and a process that trains."""
+"""The retraining worker's shell: Faust brings the cases, and a process of its own trains."""
 
 import logging
+import math
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Iterable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable
 
 from filelock import FileLock, Timeout
-from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from schemas import InputError
-from streams.archive.archive_file import ArchiveReplacedError
+from streams.errors import StartAgainError
 from streams.intake.topic_source import TopicSource
-from streams.kafka.admin import TopicsChangedError
-from streams.kafka.clients import poll
+from streams.kafka.offsets import commit_offsets
 from streams.kafka.topics import Outgoing, Partition, Record
 from streams.registry.announced import OtherSiteError
 from streams.registry.registry import Registry
@@ -26,12 +23,11 @@ from streams.retraining.job import Job, JobFile
 from streams.retraining.retrainer import Retrainer
 from streams.retraining.rules import RetrainingRules
 from streams.runtime import logs, metrics
+from streams.runtime.agent import Service, run_agent
+from streams.runtime.backlog import Batching
 from streams.runtime.context import ServiceContext
 
-RECORDS_A_POLL = 2000
 NEARLY_CAUGHT_UP = 50  # records: on a busy stream a few are always under way
-IDLE_POLL_MS = 500
-LEAVE_MS = 2000
 REVIEW_SECONDS = 2.0
 PAUSE_AFTER_A_CRASH_SECONDS = 5.0
 PAUSE_FOR_ROOM_SECONDS = 10.0
@@ -40,7 +36,9 @@ LEAVES_ITS_GROUP_SECONDS = 30  # Kafka drops a worker that was killed after ten
 log = logging.getLogger(__name__)
 
 
-class RetrainingService:
+class RetrainingService(Service):
+    batching = Batching(records=2000, seconds=0.25, bytes=8_000_000)
+
     def __init__(self, context: ServiceContext, registry: Registry, rules: RetrainingRules) -> None:
         self._context, self._registry, self._rules = context, registry, rules
         self._announcer = context.announcer(registry)
@@ -48,34 +46,32 @@ class RetrainingService:
         self._retrainer = context.retry(
             Retrainer, registry, context.topics, rules, TopicSource(context)
         )
-        self._consumer = context.retry(context.broker.consumer, context.role)
-        self._read_before = context.retry(context.cluster.committed, context.role)
+        self._read_before = context.retry(context.read_to)
         context.retry(self._go_back_for_the_archive)
-        self._consumer.subscribe(list(context.inputs))
         self._training: subprocess.Popen[bytes] | None = None
         self._reviewed_at = self._rest_until = 0.0
 
-    def work(self) -> None:
-        records = self._context.retry(poll, self._consumer, RECORDS_A_POLL, IDLE_POLL_MS)
-        if records:
-            with metrics.BATCH_SECONDS.time():
-                self._context.perform(self._handle, records)
-        if time.monotonic() - self._reviewed_at >= REVIEW_SECONDS:
-            self._reviewed_at = time.monotonic()
-            self._context.perform(self._review)
-        if self._consumer.assignment():
-            self._context.heartbeat.beat()
+    def handle(self, records: list[Record]) -> None:
+        topics, read_before = self._context.topics, self._read_before
+        is_again = any(
+            r.offset < read_before.get(Partition(r.topic, r.partition), 0) for r in records
+        )
+        # Inference and the monitor read the same records and report those that are unusable.
+        dead_letters = self._retrainer.consume(records, None if is_again else time.time())
+        own = [letter for letter in dead_letters if letter.topic == topics.drift]
+        self._context.publish([Outgoing.to(topics.dead_letters, letter) for letter in own])
+        metrics.DEAD_LETTERS.inc(len(own))
 
-    def rewind(self, topics: Collection[str]) -> None:
-        """Take back what may have been committed to topics that are new."""
-        own = [partition for partition in self._consumer.assignment() if partition.topic in topics]
-        with suppress(KafkaError):
-            self._consumer.commit(dict.fromkeys(own, OffsetAndMetadata(0, "", -1)), LEAVE_MS)
+    def tick(self) -> bool:
+        if time.monotonic() - self._reviewed_at >= REVIEW_SECONDS:
+            self._review()
+            self._reviewed_at = time.monotonic()
+        return False
 
     def close(self) -> None:
-        if self._training:
-            self._training.terminate()  # the job says "training", so the next worker resumes it
-        self._consumer.close(timeout_ms=LEAVE_MS)
+        self._rest_until = math.inf
+        if training := self._training:
+            training.terminate()  # the job says "training", so the next worker resumes it
 
     def _go_back_for_the_archive(self) -> None:
         """One that is restored, rebuilt or new lacks cases and erasures that were read before."""
@@ -85,24 +81,7 @@ class RetrainingService:
             firsts = self._context.cluster.beginnings(self._context.inputs)
             if gone := sum(max(0, firsts.get(p, 0) - at) for p, at in missed.items()):
                 log.warning("the archive may lack up to %d records that Kafka no longer has", gone)
-            self._consumer.commit(
-                {TopicPartition(*p): OffsetAndMetadata(at, "", -1) for p, at in missed.items()}
-            )
-
-    def _handle(self, records: list[Record]) -> None:
-        topics, read_before = self._context.topics, self._read_before
-        is_again = any(
-            r.offset < read_before.get(Partition(r.topic, r.partition), 0) for r in records
-        )
-        # Inference and the monitor read the same records and report those that are unusable.
-        dead_letters = self._retrainer.consume(records, None if is_again else time.time())
-        own = [letter for letter in dead_letters if letter.topic == topics.drift]
-        self._context.publish([Outgoing.to(topics.dead_letters, letter) for letter in own])
-        # After a rebalance the records come again, which changes nothing.
-        with suppress(CommitFailedError, RebalanceInProgressError):
-            self._consumer.commit()
-        metrics.RECORDS.inc(len(records))
-        metrics.DEAD_LETTERS.inc(len(own))
+            commit_offsets(self._context.broker, self._context.role, missed)
 
     def _review(self) -> None:
         self._announcer.announce()
@@ -127,10 +106,12 @@ class RetrainingService:
             self._start_training()
 
     def _is_behind(self) -> bool:
-        own = self._consumer.assignment()
-        read_to = {Partition(*each): self._consumer.position(each, LEAVE_MS) or 0 for each in own}
-        ends = self._context.cluster.ends(self._context.inputs)
-        return not own or sum(end - read_to.get(p, 0) for p, end in ends.items()) > NEARLY_CAUGHT_UP
+        context = self._context
+        read_to, ends = (
+            context.cluster.committed(context.role),
+            context.cluster.ends(context.inputs),
+        )
+        return sum(end - read_to.get(p, 0) for p, end in ends.items()) > NEARLY_CAUGHT_UP
 
     def _start_training(self) -> None:
         # Only training waits: cases and erasures need far less room, and must go on.
@@ -152,24 +133,12 @@ def run_retraining(context: ServiceContext, registry: Registry, rules: Retrainin
     metrics.report_on_scrape(lambda: metrics.group_lag(context.role, context.broker))
     metrics.report_on_scrape(lambda: metrics.model_statuses(registry))
     metrics.report_on_scrape(lambda: _job_and_disk(registry))
-    # A signal ends the loop by an exception, wherever it is: every step is safe to cut short.
-    with only_worker, ExitStack() as cleanup:
-        cleanup.callback(context.heartbeat.stop)
+    with only_worker:
         try:
-            service = cleanup.enter_context(closing(RetrainingService(context, registry, rules)))
-            while True:
-                service.work()
-        except TopicsChangedError as change:
-            service.rewind(change.recreated)
-            why = str(change)
-        except ArchiveReplacedError as change:
-            why = str(change)
-        except InputError:
-            raise
-        except Exception:
-            log.exception("%s failed; its batch will be delivered again", context.role)
-            sys.exit(1)
-    context.start_again(why)
+            service = RetrainingService(context, registry, rules)
+        except StartAgainError as change:
+            context.start_again(str(change))
+        run_agent(context, service)
 
 
 def _wait_to_be_alone(context: ServiceContext, registry: Registry) -> None:

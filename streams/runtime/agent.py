@@ -8,14 +8,16 @@ import asyncio
 import logging
 import os
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 import faust
 
 from schemas import InputError
+from streams.errors import StartAgainError
 from streams.kafka.admin import TopicsChangedError
 from streams.kafka.topics import Record
 from streams.runtime import metrics
@@ -31,16 +33,21 @@ FETCHING_WITHIN_SECONDS = 5.0
 log = logging.getLogger(__name__)
 
 
-class Service(Protocol):
-    """Both methods run on one thread, off the event loop, and must be safe to repeat."""
+class Service(ABC):
+    """`handle` and `tick` run on one thread, off the event loop, and must be safe to repeat."""
 
     batching: Batching
 
+    @abstractmethod
     def handle(self, records: list[Record]) -> None:
         """Return only once the records' effects are safely stored."""
 
     def tick(self) -> bool:
         """Do what needs no records. Return True to be called again at once."""
+        return False
+
+    def close(self) -> None:  # noqa: B027
+        """End what would outlive the process. The other methods may still be running."""
 
 
 def run_agent(context: ServiceContext, service: Service) -> NoReturn:
@@ -57,7 +64,8 @@ class _Agent:
     async def serve(self) -> NoReturn:
         loop = asyncio.get_running_loop()
         backlog = Backlog(self._service.batching)
-        self._consumer = GroupConsumer(self._context.broker, self._context.role, backlog)
+        context = self._context
+        self._consumer = GroupConsumer(context.broker, context.role, backlog, context.offset_copy)
         self._fault: asyncio.Future[BaseException | None] = loop.create_future()
         for number in STOP_SIGNALS:
             loop.add_signal_handler(number, self._end, None)
@@ -77,6 +85,7 @@ class _Agent:
         else:
             with suppress(Exception, asyncio.CancelledError):
                 await asyncio.wait_for(asyncio.shield(self._leave_group(fault)), STOP_SECONDS)
+        self._service.close()
         if why_again and not self._asked_to_stop:
             context.start_again(why_again)
         context.heartbeat.stop()
@@ -87,6 +96,11 @@ class _Agent:
         if isinstance(fault, TopicsChangedError):
             await self._consumer.abandon(fault.recreated)
         await self._consumer.stop()
+        await self._copy_offsets()
+
+    async def _copy_offsets(self) -> None:
+        if copy := self._context.offset_copy:
+            await asyncio.to_thread(copy.keep, self._consumer.committed)
 
     def _end(self, fault: BaseException | None) -> None:
         self._asked_to_stop |= fault is None
@@ -134,6 +148,7 @@ class _Agent:
     async def _keep_ticking(self) -> None:
         while True:
             has_more = await self._work(self._service.tick)
+            await self._copy_offsets()
             # A tick alone is no sign of health: the consumer behind it may have stopped.
             fetched_at = self._consumer.fetched_at
             if fetched_at and time.monotonic() - fetched_at < FETCHING_WITHIN_SECONDS:
@@ -147,7 +162,7 @@ class _Agent:
 
 
 def _reason_to_start_again(fault: BaseException | None) -> str | None:
-    if isinstance(fault, TopicsChangedError):
+    if isinstance(fault, StartAgainError):
         return str(fault)
     if getattr(fault, "retriable", False):  # aiokafka gives up on an outage while it starts
         return f"it lost its Kafka consumer ({type(fault).__name__})"

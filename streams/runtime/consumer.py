@@ -2,6 +2,7 @@
 
 Faust's own consumer cannot skip aborted transactions without transactions of its own, commits
 messages that an exception or a rebalance cut short, and costs more a record than the monitor does.
+kafka-python's drops out of its group for good if a rebalance outlasts one poll.
 """
 
 import asyncio
@@ -13,8 +14,9 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError
 
-from streams.kafka.clients import FETCH_WAIT_MS, NEW_PARTITIONS_MS, Broker, record_of
-from streams.kafka.topics import Record
+from streams.kafka.clients import Broker, record_of
+from streams.kafka.offsets import OffsetCopy
+from streams.kafka.topics import Partition, Record
 from streams.runtime.backlog import Backlog
 
 
@@ -27,24 +29,18 @@ class Bundle(NamedTuple):
 
 
 class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, broker: Broker, role: str, backlog: Backlog) -> None:
+    def __init__(
+        self, broker: Broker, role: str, backlog: Backlog, copy: OffsetCopy | None = None
+    ) -> None:
         self._client = AIOKafkaConsumer(
-            bootstrap_servers=broker.servers,
-            client_id="triagewatch",
             group_id=broker.group(role),
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
-            # While a fetch waits on a quiet topic, the busy ones on that broker cannot be fetched.
-            fetch_max_wait_ms=FETCH_WAIT_MS,
-            metadata_max_age_ms=NEW_PARTITIONS_MS,
-            session_timeout_ms=10_000,
             rebalance_timeout_ms=60_000,  # for the slowest batch to finish
             request_timeout_ms=90_000,  # a request to join lasts as long as the rebalance
             max_poll_interval_ms=1_000_000,  # nothing is fetched while a batch waits out an outage
-            **broker.access.client_options,
+            **broker.async_consumer_options,
         )
         self._client.subscribe(broker.topics.read_by(role), listener=self)
+        self._copy, self.committed = copy, dict[Partition, int]()
         self.fetched_at: float | None = None  # even an idle consumer asks every second
         self._fetched = self._next_to_accept = 0
         self._fetched_to: dict[TopicPartition, int] = {}  # empty during a rebalance
@@ -107,8 +103,12 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._finish_batch()
         await asyncio.wait([self._committing])
 
-    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+    async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         """aiokafka starts each from its committed offset, even one that was ours before."""
+        for place, offset in self._copy.read().items() if self._copy else ():
+            partition = TopicPartition(*place)
+            if partition in assigned and await self._client.committed(partition) is None:
+                self._client.seek(partition, offset)
         self._fetched_to = dict.fromkeys(assigned, 0)
 
     async def abandon(self, recreated: Collection[str]) -> None:
@@ -149,3 +149,4 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             offsets, self._uncommitted = self._uncommitted, {}
             with suppress(CommitFailedError):  # the group has moved on, and reads them again
                 await self._client.commit(offsets)
+                self.committed = self.committed | {Partition(*p): at for p, at in offsets.items()}

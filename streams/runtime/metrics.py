@@ -14,7 +14,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
 from schemas import InputError
-from streams.home_files import UnusableFileError
+from streams.home.files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
 from streams.kafka.lag import lag_of

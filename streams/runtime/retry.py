@@ -11,7 +11,8 @@ import redis.exceptions
 from kafka.errors import KafkaError, RetriableError, UnknownBrokerIdError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
-from streams.home_files import UnusableFileError
+from streams.errors import OutageError
+from streams.home.files import UnusableFileError
 from streams.runtime.heartbeat import Heartbeat
 
 LONGEST_PAUSE_SECONDS = 5
@@ -37,7 +38,9 @@ def outage_of(error: BaseException) -> str | None:
             | redis.exceptions.ReadOnlyError()
             | redis.exceptions.OutOfMemoryError()
             | redis.exceptions.ExecAbortError()
-            | redis.exceptions.MasterDownError()
+            | redis.exceptions.ClusterDownError()  # or a replica has lost its primary
+            | redis.exceptions.AskError()  # our keys are moving, or have moved, to another server
+            | redis.exceptions.TryAgainError()
         ):
             return server_behind(error)
         case redis.exceptions.ResponseError() if _REDIS_CANNOT_WRITE.search(str(error)):
@@ -46,6 +49,8 @@ def outage_of(error: BaseException) -> str | None:
             return ROOM_ON_DISK
         case sqlite3.OperationalError(sqlite_errorcode=sqlite3.SQLITE_FULL):
             return ROOM_ON_DISK
+        case OutageError():
+            return str(error)
         case UnusableFileError():
             return f"a file to be mended: {error}"
     return None

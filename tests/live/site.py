@@ -69,10 +69,13 @@ class Site:
         return done.stdout
 
     def start(self, role, **settings):
+        return self.launch("run", role, **settings)
+
+    def launch(self, *arguments, **settings):
         overrides = {f"TRIAGEWATCH_{name.upper()}": str(value) for name, value in settings.items()}
         with (self.folder / "services.log").open("ab") as log:
             process = subprocess.Popen(
-                [*self.launcher, *COMMAND, "run", role],
+                [*self.launcher, *COMMAND, *map(str, arguments)],
                 env=self.environment | overrides,
                 cwd=self.folder,
                 stdout=log,

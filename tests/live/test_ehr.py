@@ -10,9 +10,11 @@ from contextlib import ExitStack, closing, contextmanager
 import psutil
 import pytest
 
+from schemas.ehr.hl7.message import BLOCK_END as END
+from schemas.ehr.hl7.message import BLOCK_START as START
 from streams.archive.archive import Archive
 from streams.intake.connections import MAX_CONNECTIONS
-from streams.intake.mllp import END, MAX_MESSAGE_BYTES, START
+from streams.intake.mllp import MAX_MESSAGE_BYTES
 from streams.kafka.topics import ROLES
 from tests.live.site import COMMAND, Site
 from tests.schemas.ehr.fhir.test_referrals import OTHERS, REQUEST, TASK, bundle

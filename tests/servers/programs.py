@@ -43,6 +43,14 @@ def nginx() -> Path:
     return _program("nginx", wanted="nginx", conda="nginx", apt="nginx-light")
 
 
+def prometheus() -> Path:
+    return _program("prometheus", wanted="Prometheus", conda="prometheus", apt="prometheus")
+
+
+def systemd_analyze() -> Path:
+    return _program("systemd-analyze", wanted="systemd-analyze", conda=None, apt="systemd")
+
+
 def chromium() -> Path:
     others = map(shutil.which, ("chromium-browser", "google-chrome"))
     if installed := shutil.which("chromium") or next(filter(None, others), None):

@@ -84,8 +84,8 @@ class Server(ABC):
     def answers(self) -> bool:
         """Say whether a client's request succeeds now."""
 
-    @abstractmethod
-    def _image(self) -> Image: ...
+    def _image(self) -> Image:
+        raise NotImplementedError("only a server that `has_image` is asked")
 
     @abstractmethod
     def _prepare_command(self) -> list[str]:

@@ -24,6 +24,7 @@ def triagewatch(capfd, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     # Or a command would look at whichever Redis has the usual port.
     monkeypatch.setenv("TRIAGEWATCH_REDIS", f"unix://{tmp_path}/no-redis")
+    monkeypatch.setenv("TRIAGEWATCH_CONFIG", "")  # so that what --config sets is undone
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["triagewatch", *map(str, arguments)])

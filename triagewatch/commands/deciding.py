@@ -47,7 +47,7 @@ def follow_up() -> None:
     if owner.is_other_than(Owner(registry.audit_log().site)):
         raise InputError(
             f"this changes nothing at the site, as {registry.home} is not its home folder; "
-            "set `home`, or run the command where `triagewatch.toml` is"
+            "set `home`, or name the site's settings file with --config"
         )
     try:
         announce_if_no_service_will(registry, settings.broker)

@@ -1,9 +1,14 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+CONFIG_VARIABLE = "TRIAGEWATCH_CONFIG"
 
 
 def _known_encoding(name: str | None) -> str | None:
@@ -67,6 +72,14 @@ Report = Annotated[
 ]
 ConsolePort = Annotated[int, Option("--port", min=1, max=65_535, help="The console's port.")]
 CONSOLE_PORT = 8787
+Host = Annotated[str, Option("--host", help="The address to listen on.")]
+Port = Annotated[int, Option("--port", min=1, max=65_535, help="The port to listen on.")]
+_PEM: dict[str, Any] = {"exists": True, "dir_okay": False}
+Cert = Annotated[Path | None, Option("--cert", help="Use TLS, with this PEM certificate.", **_PEM)]
+Key = Annotated[Path | None, Option("--key", help="Its key, if that is apart.", **_PEM)]
+ClientCa = Annotated[
+    Path | None, Option("--client-ca", help="Admit only senders that it certifies.", **_PEM)
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Signals = Annotated[bool, Option("--signals", help="Add every detector's own signals.")]
 
@@ -74,3 +87,11 @@ Signals = Annotated[bool, Option("--signals", help="Add every detector's own sig
 def comma_list(*options: str | None) -> tuple[str, ...]:
     items = (item.strip() for option in options for item in (option or "").split(","))
     return tuple(filter(None, items))
+
+
+def tls_of(cert: Path | None, key: Path | None, client_ca: Path | None) -> SSLContext | None:
+    from streams.tls import tls_for_clients
+
+    if (key or client_ca) and not cert:
+        raise BadParameter("--key and --client-ca need it", param_hint="--cert")
+    return tls_for_clients(cert, key, client_ca) if cert else None

@@ -32,7 +32,8 @@ class LiveSite:
         self.registry, self.rules = Registry(settings.home.absolute()), settings.monitor_rules
         self.zone: tzinfo = settings.timezone or UTC
         self._broker, self._store = settings.broker, settings.store
-        self._letters = DeadLetterTally(self._broker)
+        self._roles = settings.groups
+        self._letters = DeadLetterTally(self._broker, self.registry.home)
         self._pipeline, self._read_at = Pipeline(), 0.0
         self._has_read = threading.Event()
         threading.Thread(target=self._keep_reading_kafka, daemon=True).start()
@@ -70,7 +71,7 @@ class LiveSite:
     def _read_kafka(self) -> Pipeline:
         state = self._store.state()
         with closing(Cluster(self._broker)) as cluster:
-            services = read_services(self._broker, cluster, state)
+            services = read_services(self._broker, cluster, state, self._roles)
             letters, unread = self._letters.read(cluster)
             announced = ModelsTopic(self._broker, cluster).steps()
         return Pipeline(services.lags, services.stopped, None, letters, unread, announced)

@@ -9,7 +9,7 @@ from schemas import InputError, ModelEvent
 from schemas.events import GateEvidence
 from streams.decisions.cautions import Caution, cautions_for
 from streams.decisions.incident_list import IncidentView, incidents_in, read_histories
-from streams.home_check import HomeCheck, check_home, sentence
+from streams.home.check import HomeCheck, check_home, sentence
 from streams.monitoring.answer import Answer, Services, answer_for
 from streams.monitoring.history.model_history import RECENT_OUTCOMES, HarmWarning, ModelHistory
 from streams.monitoring.history.timeline import Timeline
@@ -100,9 +100,12 @@ class Snapshot:
 
     @property
     def earlier_models(self) -> list[str]:
-        """Those that have served, the last to do so first."""
-        served = (each.approval.model_version for each in reversed(self.audit_log.stints()))
-        return [name for name in dict.fromkeys(served) if name != self.audit_log.current]
+        """Less those that have been pruned, which cannot come back."""
+        pruned = {s.model_version for s in self.audit_log.steps if s.action == "pruned"}
+        gone = {
+            name for name in pruned if self.registry and not self.registry.folder(name).exists()
+        }
+        return [name for name in self.audit_log.earlier_models if name not in gone]
 
     def cautions(self, version: str) -> list[Caution]:
         assert self.registry

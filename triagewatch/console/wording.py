@@ -16,7 +16,12 @@ INCIDENT_TITLES = {
     "miscalibrated": "The model never fitted",
     "degraded": "Under-triage is over its limit",
 }
-SERVICES = {"inference": "Predicting", "monitor": "Monitoring", "retrain": "Archiving cases"}
+SERVICES = {
+    "inference": "Predicting",
+    "monitor": "Monitoring",
+    "retrain": "Archiving cases",
+    "results": "Sending results",
+}
 _OTHER_CHECKS = {
     "terms": "Override check (betting), on words",
     "calibration": "Confidence check",

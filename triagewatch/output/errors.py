@@ -4,7 +4,8 @@ import sqlite3
 import ssl
 
 import redis.exceptions
-from kafka.errors import AuthorizationError
+import redis.sentinel
+from kafka.errors import AuthorizationError, InvalidTimestampError, MessageSizeTooLargeError
 
 from schemas import InputError
 from streams.runtime.logs import describe_fault
@@ -32,6 +33,16 @@ def explain_fault(error: Exception) -> str:
             return (
                 f"Redis has a certificate that cannot be trusted ({cause.verify_message}); "
                 "check redis_ca_file and the host name"
+            )
+        case InvalidTimestampError() | MessageSizeTooLargeError():
+            what = "time" if isinstance(error, InvalidTimestampError) else "size"
+            return (
+                f"a topic refused a record for its {what}; `triagewatch doctor` names the setting"
+            )
+        case redis.sentinel.MasterNotFoundError():
+            return (
+                "no Sentinel names a primary for Redis; check that they run, the name in the "
+                "setting redis, and redis_sentinel_password"
             )
         case AuthorizationError():
             return (

@@ -20,6 +20,7 @@ _WHAT = {
     "requested": "Asked for retraining",
     "acknowledged": "Acknowledged incident {incident} of model {version}",
     "restored": "Restored the home folder",
+    "pruned": "Deleted the files of model {version}",
 }
 
 

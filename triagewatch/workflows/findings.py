@@ -6,7 +6,7 @@ from schemas import InputError
 from streams.archive.archived_notes import ArchivedNotes
 from streams.decisions.incident_list import IncidentView, incidents_in, read_histories
 from streams.decisions.proposal import Verb
-from streams.home_check import check_home
+from streams.home.check import check_home
 from streams.monitoring.notes.showing import show_terms_in_state
 from streams.monitoring.state.state import State
 from streams.registry.registry import Registry

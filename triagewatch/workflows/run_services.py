@@ -1,6 +1,6 @@
 """Starts the live services. Each imports only what it needs, so a monitor loads no model."""
 
-import asyncio
+import logging
 import os
 import signal
 import ssl
@@ -9,29 +9,52 @@ import sys
 import threading
 from typing import NoReturn
 
-from streams.kafka.topics import ROLES
+from streams.kafka.topics import TOPIC_USES
 from streams.registry.registry import Registry
 from streams.runtime.context import STOP_SIGNALS, ServiceContext
 from streams.runtime.heartbeat import Heartbeat
 from streams.runtime.logs import start_logging
 from streams.runtime.metrics import serve_metrics
 from triagewatch.settings import Settings
+from triagewatch.settings_file import settings_source
 
 CHILD_POLL_SECONDS = 0.2
 
+log = logging.getLogger(__name__)
 
-def _start_service(role: str, settings: Settings) -> ServiceContext:
+
+def _start_process(role: str, settings: Settings) -> Heartbeat:
     start_logging(role, settings.log_level, settings.log_format)
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: sys.exit(0))
+    log.info("settings from %s; home folder %s", settings_source(), settings.home.absolute())
+    if role in ("listen", "serve") and not (settings.hl7_label or settings.fhir_label):
+        log.warning(
+            "no label will be read from an EHR's messages, as neither hl7_label nor fhir_label is "
+            "set; --config names the settings file"
+        )
     heartbeat = Heartbeat(settings.prefix, role)
     if settings.metrics_port:
         serve_metrics(settings.metrics_host, settings.metrics_port, heartbeat)
-    return ServiceContext(role, settings.broker, settings.join_retention, heartbeat)
+    return heartbeat
+
+
+def _start_service(role: str, settings: Settings) -> tuple[ServiceContext, Registry]:
+    heartbeat, home = _start_process(role, settings), settings.home.absolute()
+    context = ServiceContext(role, settings.broker, settings.join_retention, heartbeat, home)
+    return context, Registry(home)
 
 
 def run_service(role: str, settings: Settings) -> None:
-    context, registry = _start_service(role, settings), Registry(settings.home.absolute())
+    if role == "alerts":
+        _run_alerts(settings)
+    if role == "results":
+        from streams.delivery.service import run_results
+
+        receiver = settings.receiver  # a missing setting is told without a wait for Kafka
+        context, registry = _start_service(role, settings)
+        run_results(context, registry, receiver, settings.mapping, settings.results_max_age)
+    context, registry = _start_service(role, settings)
     if role == "monitor":
         from streams.monitoring.service import run_monitor
 
@@ -46,15 +69,29 @@ def run_service(role: str, settings: Settings) -> None:
         run_retraining(context, registry, settings.retraining_rules)
 
 
+def _run_alerts(settings: Settings) -> NoReturn:
+    from streams.alerts.observer import Observer
+    from streams.alerts.service import run_alerts
+    from triagewatch.output.errors import explain_fault
+
+    heartbeat, home = _start_process("alerts", settings), settings.home.absolute()
+    servers = settings.broker, settings.redis_connection
+    observer = Observer(*servers, home, settings.join_retention, explain_fault)
+    run_alerts(observer, settings.destinations, settings.alert_reminder, heartbeat)
+
+
 def run_listener(settings: Settings, host: str, port: int, tls: ssl.SSLContext | None) -> NoReturn:
     from streams.intake.mllp import MllpListener
 
-    context = _start_service("listen", settings)
-    serving = MllpListener(context, settings.mapping).serve(host, port, tls)
-    if why_again := asyncio.new_event_loop().run_until_complete(serving):
-        context.start_again(why_again)
-    context.heartbeat.stop()
-    os._exit(0)  # without waiting for Kafka: a sender repeats what we have not acknowledged
+    context, _ = _start_service("listen", settings)
+    MllpListener(context, settings.mapping).run(host, port, tls)
+
+
+def run_api(settings: Settings, host: str, port: int, tls: ssl.SSLContext | None) -> NoReturn:
+    from streams.api.server import ApiServer
+
+    token = settings.api_secret
+    ApiServer(*_start_service("serve", settings), settings.mapping, token).run(host, port, tls)
 
 
 def run_all(settings: Settings) -> None:
@@ -63,7 +100,8 @@ def run_all(settings: Settings) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
     services = []
-    for place, role in enumerate(ROLES):
+    for role in settings.groups + ["alerts"] * settings.has_alerts:
+        place = list(TOPIC_USES).index(role)
         own = {
             "TRIAGEWATCH_THREADS": str(settings.threads or ""),
             "TRIAGEWATCH_METRICS_PORT": str(

@@ -6,6 +6,7 @@ from typing import Any
 from dateutil.parser import isoparse
 
 from schemas.base import EARLIEST, LATEST
+from schemas.echo import OUR_MARKS
 from schemas.ehr.subjects import Subject, subject_of
 
 Json = dict[str, Any]
@@ -53,6 +54,10 @@ def names_in(value: Any) -> str:
     """Every wording of some concepts, to search in."""
     paths = ("text", "display", "coding.display", "concept.text", "concept.coding.display")
     return "\n".join(name for name in dig_each(value, *paths) if isinstance(name, str))
+
+
+def is_our_result(fields: Json) -> bool:
+    return not OUR_MARKS.isdisjoint(codes_in(fields.get("code")))
 
 
 def subject_in(name: Any) -> Subject:

@@ -5,7 +5,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from schemas.ehr.fhir.elements import dig, dig_each, first_time, text_at
+from schemas.echo import has_statement
+from schemas.ehr.fhir.elements import dig, dig_each, first_time, is_our_result, text_at
 from schemas.ehr.fhir.ids import id_of, is_by_address, token_of
 from schemas.ehr.fhir.path import label_values, plain_value
 from schemas.ehr.fhir.resources import ENCOUNTER, REQUEST, Resource, address_in, kind_in
@@ -24,6 +25,8 @@ def labels_in(
     resource: Resource, mapping: EhrMapping, roles: Roles, lost: list[str]
 ) -> list[Label]:
     if not (values := label_values(mapping.fhir_label, resource)):
+        return []
+    if is_our_result(resource.fields) or has_statement(str(values)):
         return []
     withdrawn = resource.status in _LABEL_WITHDRAWN
     if resource.is_modified and not withdrawn:

@@ -1,13 +1,38 @@
-"""The ACK that answers an HL7 v2 message."""
+"""The ACK that answers an HL7 v2 message: ours to a sender, and a receiver's to us."""
 
 import secrets
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from schemas.ehr.hl7.errors import Condition, Hl7Error
-from schemas.ehr.hl7.message import Hl7Message
+from schemas.ehr.hl7.message import Hl7Message, escaped
+from schemas.ehr.mapping import Place
 
 UNREADABLE = Hl7Message(rb"MSH|^~\&|||||||||P|2.5")  # answered in place of one that is
 MAX_MSA_TEXT = 80
+
+
+class Reply(NamedTuple):
+    """A receiver's answer to one of our results."""
+
+    code: str  # MSA-1
+    condition: int | None
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.code in ("AA", "CA")
+
+    @property
+    def is_final(self) -> bool:
+        """AR and CE are also how a receiver says that it is down, unless they blame the message."""
+        is_about_it = (
+            self.condition is not None and self.condition < Condition.APPLICATION_RECORD_LOCKED
+        )
+        return self.is_accepted or self.code in ("AE", "CR") or is_about_it
+
+    def __str__(self) -> str:
+        code = self.code if self.code in ("AE", "AR", "CE", "CR") else "an unknown code"
+        return f"{code}, error {self.condition}" if self.condition else code
 
 
 def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes:
@@ -23,7 +48,7 @@ def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes
             *map(header.raw, (5, 6, 3, 4)),
             datetime.now(UTC).strftime("%Y%m%d%H%M%S%z"),
             "",
-            part.join(["ACK", _escaped(header.value(9, 2), message), "ACK"]),
+            part.join(["ACK", escaped(header.value(9, 2), message.delimiters), "ACK"]),
             secrets.token_hex(10),
             header.raw(11) or "P",
             header.raw(12) or "2.5",
@@ -31,11 +56,11 @@ def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes
         ["MSA", ("C" if wants_commit_only else "A") + outcome, header.raw(10)],
     ]
     if fault:
-        reason = _escaped(str(fault), message)
+        reason = escaped(str(fault), message.delimiters)
         place = [fault.place.segment, "1", str(fault.place.field)] if fault.place else ["", "", ""]
         name = fault.condition.name.replace("_", " ").capitalize()
         code = [str(fault.condition.value), name, "HL70357"]
-        lines[-1].append(_escaped(str(fault)[:MAX_MSA_TEXT], message))
+        lines[-1].append(escaped(str(fault)[:MAX_MSA_TEXT], message.delimiters))
         # ERR-1 is for versions up to 2.4, and the rest for later ones.
         old_style = part.join([*place, subpart.join(code)])
         new_style = [part.join(place).rstrip(part), part.join(code), "E", "", "", "", reason]
@@ -43,6 +68,12 @@ def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes
     return "".join(field.join(line) + "\r" for line in lines).encode()
 
 
-def _escaped(text: str, message: Hl7Message) -> str:
-    letters, mark = dict(zip(message.delimiters, "FSRET", strict=False)), message.delimiters[3]
-    return text.translate({ord(each): mark + letter + mark for each, letter in letters.items()})
+def reply_to(control_id: str, content: bytes) -> Reply | None:
+    """None if it answers another message. Its text is left, as it may name the patient."""
+    message = Hl7Message(content)
+    if message.value(Place("MSA", 2)) != control_id:
+        return None
+    # ERR-1 is for versions up to 2.4.
+    condition = message.value(Place("ERR", 3)) or message.value(Place("ERR", 1, 4))
+    is_listed = condition.isascii() and condition.isdigit() and len(condition) == 3
+    return Reply(message.value(Place("MSA", 1)).upper(), int(condition) if is_listed else None)

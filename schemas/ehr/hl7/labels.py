@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from schemas.echo import has_statement
 from schemas.ehr.hl7.message import NULL, Hl7Message
 from schemas.ehr.hl7.observations import CORRECTED, NO_RESULT, WITHDRAWN
 from schemas.ehr.mapping import EhrMapping
+from schemas.ehr.subjects import is_acuity
 from schemas.limits import MAX_LABEL_LENGTH
 from schemas.referrals import Label
+
+UNREAD_ACUITY = "an acuity, as the setting hl7_label is not set"
 
 
 class Triage(NamedTuple):
@@ -20,8 +24,12 @@ class Triage(NamedTuple):
 
 def triages_in(message: Hl7Message, mapping: EhrMapping) -> Iterator[Triage]:
     if (place := mapping.label_place) is None:
+        if any(is_acuity(each.codes) for each in message.by_name.get("OBX", ())):
+            message.lost.append(UNREAD_ACUITY)
         return
     for segment in message.having(place):
+        if has_statement(segment.raw(place.field)):
+            continue
         label = segment.at(place) or segment.value(place.field, place.component or 2)
         status, at = "", None
         if segment.name == "OBX":

@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from collections.abc import Sequence
 from copy import copy
 from datetime import datetime, tzinfo
 from functools import lru_cache
@@ -10,14 +11,17 @@ from itertools import pairwise
 
 from more_itertools import split_before
 
+from schemas.echo import OUR_MARKS
 from schemas.ehr.hl7.errors import Condition, Hl7Error
 from schemas.ehr.hl7.segments import segments_in
 from schemas.ehr.mapping import Place
 from schemas.encoding import encoding_of
 from schemas.limits import MAX_YEAR, MIN_YEAR
 
+BLOCK_START, BLOCK_END = b"\x0b", b"\x1c\r"  # MLLP's
 NULL = '""'  # a sender's way of saying "delete this value"
 HEADER_BYTES = 4096  # room for any MSH segment
+USUAL_DELIMITERS = tuple("|^~\\&")
 MAX_SEPARATORS = 200_000  # each takes microseconds
 
 _MESSAGE_START = re.compile(rb"MSH(?<![^\r\n\x0b\x1c \t\xbf]MSH)(?=[^\w\s]{4})")
@@ -25,6 +29,7 @@ _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{2,5}?)\1")
 _DECLARED_CHARSET = re.compile(rb"MSH(.)(?:(?:(?!\1)[^\r\n])*\1){16}([\w/ -]*)")  # MSH-18
 _TIME = re.compile(r"(\d{4}(?:\d\d){0,5})(\.\d{1,9})?([+-]\d{4}|Z)?")
 _OLD_EVENT_CODE = Place("EVN", 1)  # before version 2.2, MSH-9 had none
+_RESULT_SEGMENTS = ("OBR", "OBX")
 _START_OF_YEAR = "00000101000000"
 _FRAMING = b"\xef\xbb\xbf\x0b\x1c\x1a \t\r\n"
 _CHARSETS = {f"8859/{part}": f"iso8859-{part}" for part in (2, 3, 4, 5, 6, 7, 8, 9, 15)} | {
@@ -42,6 +47,14 @@ def split_messages(content: bytes) -> list[bytes]:
     """What comes before the first is a batch's header, or nothing."""
     starts = [match.start() for match in _MESSAGE_START.finditer(content)]
     return [content[start:end] for start, end in pairwise([*starts, len(content)])] or [content]
+
+
+def escaped(text: str, delimiters: Sequence[str] = USUAL_DELIMITERS) -> str:
+    """Text stays text. A control character, which could end the segment, is written in hex."""
+    letters = dict(zip(delimiters, "FSRET", strict=False))
+    letters |= {each: f"X{ord(each):02X}" for each in text if each < " "}
+    mark = delimiters[3]
+    return text.translate({ord(each): mark + letter + mark for each, letter in letters.items()})
 
 
 class Segment:
@@ -72,6 +85,22 @@ class Segment:
         part = components[component - 1].lstrip(message.subcomponent)
         return message.unescape(part.partition(message.subcomponent)[0]).strip()
 
+    def rewritten(self, field: int, repeat: int = 0) -> str:
+        """One repeat with all its components, for a message that has the usual delimiters."""
+        message, text = self._message, self.repeats(field)[repeat]
+        if message.delimiters[:5] == USUAL_DELIMITERS and text.isprintable() and "|" not in text:
+            return text
+        return "^".join(
+            "&".join(escaped(message.unescape(part)) for part in each.split(message.subcomponent))
+            for each in text.split(message.component)
+        )
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether a component is one of our marks, as in a result that has come back."""
+        components = (part for each in self._fields for part in each.split(self._message.component))
+        return self.name in _RESULT_SEGMENTS and not OUR_MARKS.isdisjoint(components)
+
     def at(self, place: Place) -> str:
         """A structured number, such as =^3, has its comparator first."""
         is_structured = self.name == "OBX" and place.field == 5 and self.value(2) == "SN"
@@ -93,7 +122,10 @@ class Hl7Message:
             raise Hl7Error(Condition.DATA_TYPE_ERROR, f"it has over {MAX_SEPARATORS:,} parts")
         segments = segments_in(text, field)
         segments[0].insert(1, field)  # which counts as MSH-1
-        self._hold([Segment(fields, self) for fields in segments])
+        held = [Segment(fields, self) for fields in segments]
+        if any(mark in text for mark in OUR_MARKS):
+            held = [each for each in held if not each.is_ours]
+        self._hold(held)
         self.lost: list[str] = []  # the fields that were passed over, and why
         self.kind = self.header.value(9).upper()
         self.event = (self.header.value(9, 2) or self.value(_OLD_EVENT_CODE)).upper()

@@ -7,6 +7,7 @@ from operator import attrgetter, itemgetter
 from more_itertools import map_reduce
 from xxhash import xxh64_hexdigest
 
+from schemas.echo import without_statements
 from schemas.ehr.hl7.message import NULL, Hl7Message, Segment
 from schemas.ehr.hl7.observations import CODED_TYPES, CORRECTED, WITHDRAWN, Observation
 from schemas.ehr.hl7.words import Words, letters_in, words_in
@@ -116,7 +117,7 @@ class _Parts:
     def _add(self, name: str, segments: list[Segment], place: Place, is_reason: bool) -> None:
         lines = [words for segment in segments for words in self._words_in(segment, place)]
         try:
-            text = whole_note("\n".join([line.text for line in lines])).strip()
+            text = without_statements(whole_note("\n".join([line.text for line in lines])).strip())
         except UnreadableLetterError as why:
             self._parts.append(Part(place=name, unread=f"a note could not be read: {why}"))
             return

@@ -5,23 +5,26 @@ from collections.abc import Sized
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from schemas.echo import APPLICATION
 from schemas.ehr.hl7.attributes import demographics_in, named_attributes_in
 from schemas.ehr.hl7.errors import Condition, Hl7Error
 from schemas.ehr.hl7.events import Meaning, is_about_a_visit, meaning_of
-from schemas.ehr.hl7.labels import acuities, latest_label, triages_in
-from schemas.ehr.hl7.message import Hl7Message, split_messages
+from schemas.ehr.hl7.labels import UNREAD_ACUITY, acuities, latest_label, triages_in
+from schemas.ehr.hl7.message import NULL, Hl7Message, escaped, split_messages
 from schemas.ehr.hl7.parts import parts_in
 from schemas.ehr.intake import Intake
 from schemas.ehr.mapping import EhrMapping, Place
 from schemas.errors import InputError
 from schemas.limits import MAX_ID_LENGTH
 from schemas.referrals import Label, Referral
-from schemas.updates import Update
+from schemas.updates import MAX_FIELD_LENGTH, Update
 
 NOT_PRODUCTION = "it is a training or test message (MSH-11); see hl7_processing_ids"
+ECHO = "it is our own result, come back"
 NO_USE = "its type or event has no bearing on a referral, and it has no label"
 
 REFERRAL_NUMBER, VISIT_NUMBER, FORMER_VISIT = Place("RF1", 6), Place("PV1", 19), Place("MRG", 5)
+PATIENT_NUMBERS = Place("PID", 3)
 SENT_AT, HAPPENED_AT, ARRIVED_AT = Place("MSH", 7), Place("EVN", 2), Place("PV1", 44)
 _PRECISIONS = {8: timedelta(days=1), 10: timedelta(hours=1), 12: timedelta(minutes=1)}  # by digits
 _RENUMBERING = ("A42", "A50")  # visits are merged, or one gets another number
@@ -39,11 +42,14 @@ def read_hl7(content: bytes, mapping: EhrMapping, encoding: str | None = None) -
 def read_message(message: Hl7Message, mapping: EhrMapping, intake: Intake) -> None:
     if (message.header.value(11).upper() or "P") not in mapping.hl7_processing_ids:
         intake.passed_over.append(NOT_PRODUCTION)
+    elif message.kind == "ORU" and message.header.value(3).upper() == APPLICATION:
+        intake.passed_over.append(ECHO)
     elif found := [m for own in message.by_patient() for m in _Reading(own, mapping).messages()]:
         intake.messages += found
         intake.lost += dict.fromkeys(message.lost)
     else:
         intake.passed_over.append(NO_USE)
+        intake.lost += [UNREAD_ACUITY] * (UNREAD_ACUITY in message.lost)
 
 
 def hl7_ids(content: bytes, mapping: EhrMapping) -> set[str]:
@@ -131,6 +137,8 @@ class _Reading:
                 "parts": parts,
                 "attributes": demographics_in(message, mapping, received_at or sent_at) | named,
                 "former_ids": self.former_ids(),
+                "filing": self._filing(),
+                "patient_number": self._patient_number(),
             }
         return Update.model_validate(
             {
@@ -142,6 +150,28 @@ class _Reading:
                 **fields,
             }
         )
+
+    def _filing(self) -> dict[str, object]:
+        message, place = self._message, self._id_place
+        segment = next(each for each in message.having(place) if each.at(place) == self._number)
+        number = "" if place.component else segment.rewritten(place.field)
+        application, facility = (_if_short(message.header.rewritten(field)) for field in (3, 4))
+        return {
+            "application": application,
+            "facility": facility,
+            "number": _if_short(number) or escaped(self._number)[:MAX_FIELD_LENGTH],
+            "visit_field": place.field if place.segment == "PV1" else None,
+        }
+
+    def _patient_number(self) -> str | None:
+        """The medical record number, or else the first."""
+        segments = self._mapping.results_patient_number and self._message.having(PATIENT_NUMBERS)
+        if not segments:
+            return None
+        field = PATIENT_NUMBERS.field
+        given = [segments[0].rewritten(field, n) for n in range(len(segments[0].repeats(field)))]
+        numbers = [each for each in given if _if_short(each).partition("^")[0] not in ("", NULL)]
+        return min(numbers, key=lambda each: each.split("^")[4:5] != ["MR"], default=None)
 
     def _happened_at(self, sent_at: datetime | None) -> datetime | None:
         """If it gives only the day or the minute, it was as late in that as it can have been."""
@@ -159,3 +189,7 @@ class _Reading:
             self._message.lost.append(f"{place}: a time in the future")
             return None
         return time
+
+
+def _if_short(field: str) -> str:
+    return field if len(field) <= MAX_FIELD_LENGTH else ""

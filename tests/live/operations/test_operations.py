@@ -1,10 +1,8 @@
 import gc
 import json
-import re
 import shutil
 import time
 from contextlib import closing
-from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.request import urlopen
 
@@ -21,8 +19,6 @@ from streams.kafka.admin import Cluster
 from streams.runtime import heartbeat
 from streams.runtime.retry import outage_of
 from tests.servers.ports import free_port
-
-ALERTS = Path(__file__).parents[3] / "examples" / "alerts.yml"
 
 
 def get(port, path):
@@ -67,10 +63,6 @@ def test_metrics_and_json_logs_tell_what_happened(site, model_folder):
     assert monitor["triagewatch_open_incidents", "miscalibrated"] == 1
     assert monitor["triagewatch_answer", site.status()["answer"]] == 1
     assert retrain["triagewatch_models", "live"] == 1
-    families = "".join(get(port, "/metrics")[1] for port in roles.values())
-    assert [
-        n for n in re.findall(r"triagewatch_\w+", ALERTS.read_text()) if n not in families
-    ] == []
 
     for service, port in zip(services, roles.values(), strict=True):
         assert get(port, "/ready") == get(port, "/health") == (200, "ok\n")

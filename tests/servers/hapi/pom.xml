@@ -1,4 +1,4 @@
-<!-- Builds nothing: it lists the jars that Sender.java needs. programs.py sets the version. -->
+<!-- Builds nothing: it lists the jars that the Java files need. programs.py sets the version. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>triagewatch</groupId>

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from streams.home_files import UnusableFileError
+from streams.home.files import UnusableFileError
 from streams.registry.announced import OtherSiteError, own_steps
 from streams.registry.audit_file import SEAL, Seal
 from streams.registry.author import Author

@@ -47,7 +47,8 @@ def test_every_message_of_every_file_is_sent_without_its_patient(send):
 def test_encoding_compression_and_name_change_nothing(send, content, encoding, pack):
     plain = send({"plain.txt": content})
     assert plain.json
-    assert send({"export": pack(content.encode(encoding))}) == plain
+    renamed = plain._replace(err=plain.err.replace("plain.txt", "export"))
+    assert send({"export": pack(content.encode(encoding))}) == renamed
 
 
 @pytest.mark.parametrize("content", [HL7, FHIR], ids=["hl7", "fhir"])

@@ -19,7 +19,8 @@ def list_letters(as_json: options.AsJson = False) -> None:
     from streams.kafka.dead_letters import DeadLetters
     from triagewatch.settings import load_settings
 
-    with closing(DeadLetters(load_settings().broker)) as letters:
+    settings = load_settings()
+    with closing(DeadLetters(settings.broker, settings.home)) as letters:
         waiting = letters.waiting()
     if as_json:
         for letter in waiting:
@@ -37,7 +38,7 @@ def resubmit() -> None:
     from triagewatch.settings import load_settings
 
     settings = load_settings()
-    with closing(DeadLetters(settings.broker)) as letters:
+    with closing(DeadLetters(settings.broker, settings.home)) as letters:
         done = letters.resubmit(settings.store.state(), settings.mapping)
     results.print(f"Resubmitted {done.sent:,}.")
     if done.gone:
@@ -55,7 +56,8 @@ def dismiss() -> None:
     from streams.kafka.dead_letters import DeadLetters
     from triagewatch.settings import load_settings
 
-    with closing(DeadLetters(load_settings().broker)) as letters:
+    settings = load_settings()
+    with closing(DeadLetters(settings.broker, settings.home)) as letters:
         count = len(letters.waiting())
         letters.dismiss()
     results.print(f"Dismissed {count:,}.")

@@ -13,6 +13,9 @@ def schema(
     asyncapi: Annotated[
         bool, Option("--asyncapi", help="Print an AsyncAPI document of all the topics instead.")
     ] = False,
+    openapi: Annotated[
+        bool, Option("--openapi", help="Print the OpenAPI document of `serve` instead.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print it on one line.")] = False,
 ) -> None:
     """Print the JSON Schema of each topic's messages."""
@@ -21,7 +24,11 @@ def schema(
 
     settings = load_settings()
     topics = Topics.under(settings.prefix)
-    if asyncapi:
+    if openapi:
+        from streams.api.openapi import openapi as api_document
+
+        document = api_document()
+    elif asyncapi:
         roles = {
             role: {"receive": [*topics.read_by(role)], "send": [*topics.written_by(role)]}
             for role in TOPIC_USES

@@ -1,12 +1,8 @@
-from typing import Annotated
-
-from typer import Option
-
 from triagewatch.commands import options
 
 
 def console(
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    host: options.Host = "127.0.0.1",
     port: options.ConsolePort = options.CONSOLE_PORT,
 ) -> None:
     """Serve the web console: see what changed, and approve or roll back a model."""

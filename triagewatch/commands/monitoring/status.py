@@ -17,7 +17,9 @@ def status(as_json: options.AsJson = False) -> None:
 
     settings = load_settings()
     try:
-        now = site_status(settings.broker, settings.redis_connection, settings.home)
+        now = site_status(
+            settings.broker, settings.redis_connection, settings.home, settings.groups
+        )
     except Exception as error:  # it is reported as usual, and a script still gets an answer
         from triagewatch.output.errors import explain_fault
 

@@ -2,11 +2,15 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit
 
+from streams.kafka.topics import TOPIC_USES
 from triagewatch.output.terminal import results
+
+SERVICE_NAMES = tuple(TOPIC_USES)
+ServiceName = Literal[SERVICE_NAMES]  # type: ignore[valid-type]
 
 
 def health(
-    role: Annotated[Literal["inference", "monitor", "retrain", "listen"], Argument()],
+    role: Annotated[ServiceName, Argument()],
 ) -> None:
     """Exit with 0 if the service is making progress on this machine, and with 1 if not."""
     from streams.runtime.heartbeat import Heartbeat

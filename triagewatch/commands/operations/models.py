@@ -85,7 +85,7 @@ def show(version: VersionArgument, as_json: options.AsJson = False) -> None:
     registry = _registry()
     audit_log = registry.audit_log()
     version = audit_log.resolve(version)
-    manifest, steps = read_manifest(registry.folder(version)), audit_log.steps_of(version)
+    folder, steps = registry.folder(version), audit_log.steps_of(version)
     made, record = (
         audit_log.registration(version),
         CandidateScoreFiles(registry.home).read(version).evidence,
@@ -99,14 +99,14 @@ def show(version: VersionArgument, as_json: options.AsJson = False) -> None:
             )
         )
         return
-    facts = [
-        ("Status", audit_log.statuses[version]),
-        ("Classes", ", ".join(manifest.scale.urgency or manifest.scale.classes)),
-        ("Encoder", f"{manifest.encoder}, {manifest.depth} layers"),
-        ("Parent", manifest.parent),
-        ("Folder", registry.folder(version)),
-    ]
-    if manifest.pathways:
+    facts: list[tuple[str, object]] = [("Status", audit_log.statuses[version])]
+    if manifest := read_manifest(folder) if folder.exists() else None:
+        facts += [
+            ("Classes", ", ".join(manifest.scale.urgency or manifest.scale.classes)),
+            ("Encoder", f"{manifest.encoder}, {manifest.depth} layers"),
+        ]
+    facts += [("Parent", made.parent), ("Folder", folder if manifest else "pruned, or missing")]
+    if manifest and manifest.pathways:
         facts.append(("Pathways", f"{len(manifest.pathways)}, for referrals that a change touched"))
     if origin := made.origin:
         span = f"{origin.first_received_at:%Y-%m-%d} to {origin.last_received_at:%Y-%m-%d}"
@@ -193,6 +193,24 @@ def rollback(by: By = None, reason: ReasonOption = None, yes: Yes = False) -> No
 def suspend(by: By = None, reason: ReasonOption = None) -> None:
     """Send every referral to manual triage until a model is approved."""
     results.print(f"Model {_decide('suspend', '', by, reason).model_version} is suspended.")
+
+
+@models.command()
+def prune(
+    keep: Annotated[int, Option(min=1, help="How many earlier live models to keep.")] = 2,
+    by: By = None,
+    reason: ReasonOption = None,
+    yes: Yes = False,
+) -> None:
+    """Delete the files of old models. Their record stays, and so does every candidate."""
+    from streams.registry.author import Author
+
+    registry, author = _registry(), Author.person(by, reason)
+    if old := registry.prunable(keep):
+        require_confirmation([f"The files of {', '.join(old)} would be deleted."], "Go on?", yes)
+        old = registry.prune(old, keep, author)
+        follow_up()
+    results.print(f"Pruned {', '.join(old) or 'nothing'}.", soft_wrap=True)
 
 
 @models.command()

@@ -1,6 +1,7 @@
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Typer
+from typer import Argument, Typer
 
 from triagewatch.commands.deciding import By, ReasonOption, Yes, require_confirmation
 from triagewatch.output.terminal import results
@@ -11,11 +12,24 @@ if TYPE_CHECKING:
 archive = Typer(help="Mend the case archive.", no_args_is_help=True)
 
 
+def backup(
+    folder: Annotated[Path, Argument(file_okay=False, help="A new folder, or an earlier backup.")],
+) -> None:
+    """Copy the home folder, with its patient text, while the services run."""
+    from streams.home.backup import back_up
+    from streams.registry.registry import Registry
+    from triagewatch.settings import load_settings
+
+    steps = len(back_up(Registry(load_settings().home.absolute()), folder).steps)
+    said = f"{folder} has the models, any case archive, and {steps:,} steps of the audit log."
+    results.print(f"{said} It holds patient text.", soft_wrap=True)
+
+
 def restore(by: By = None, reason: ReasonOption = None, yes: Yes = False) -> None:
     """Bring an older, damaged or moved home folder up to date from Kafka, and log that."""
+    from streams.home.restore import Restore
     from streams.registry.author import Author
     from streams.registry.registry import Registry
-    from streams.restore import Restore
     from triagewatch.output.steps import print_steps, what_serves
     from triagewatch.settings import load_settings
 

@@ -7,7 +7,8 @@ from triagewatch.commands import options
 
 def run(
     role: Annotated[
-        Literal["inference", "monitor", "retrain", "all"], Argument(help="The service to run.")
+        Literal["inference", "monitor", "retrain", "results", "alerts", "all"],
+        Argument(help="The service to run."),
     ],
     threads: options.Threads = None,
 ) -> None:

@@ -8,6 +8,8 @@ from redis import RedisError
 from schemas import InputError
 from triagewatch.output.errors import explain_fault
 from triagewatch.settings import Settings
+from triagewatch.settings_file import settings_source
+from triagewatch.workflows.doctor.delivery import check_alerts, check_results
 from triagewatch.workflows.doctor.diagnosis import Diagnosis
 from triagewatch.workflows.doctor.home_folder import (
     check_archive,
@@ -19,8 +21,15 @@ from triagewatch.workflows.doctor.home_folder import (
 from triagewatch.workflows.doctor.servers import check_console, check_kafka, check_redis
 
 
+def check_settings(settings: Settings) -> Iterator[Diagnosis]:
+    places = filter(None, (settings.hl7_label, settings.fhir_label))
+    labels = " and ".join(places) or "the labels topic alone"
+    yield Diagnosis("Settings", "ok", f"from {settings_source()}; labels come from {labels}")
+
+
 def examine(settings: Settings) -> Iterator[Diagnosis]:
     checks = {
+        "Settings": check_settings,
         "Kafka": check_kafka,
         "Redis": check_redis,
         "Audit log": check_audit_log,
@@ -29,6 +38,8 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         "Archive": check_archive,
         "Retraining": check_retraining,
         "Console": check_console,
+        "Results": check_results,
+        "Alerts": check_alerts,
     }
     for name, check in checks.items():
         try:

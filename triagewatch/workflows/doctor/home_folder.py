@@ -14,7 +14,7 @@ from schemas import InputError
 from streams.archive.archive import refuse_newer, require_own_archive
 from streams.archive.archive_file import FILE_NAME as ARCHIVE
 from streams.archive.archive_file import check_pages, connect, known_damage, naming_faults
-from streams.home_files import UnusableFileError
+from streams.home.files import UnusableFileError
 from streams.kafka.admin import Cluster
 from streams.monitoring.state.owner import Owner
 from streams.registry.announced import unannounced

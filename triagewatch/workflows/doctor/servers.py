@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from redis import ResponseError
+from humanize import naturalsize
 
 from streams.kafka.admin import Cluster
+from streams.kafka.topic_settings import TopicLayout, faults_in, layout_for
 from streams.monitoring.state.redis_store import may_evict
 from triagewatch.settings import Settings
 from triagewatch.workflows.doctor.diagnosis import Diagnosis
@@ -21,57 +22,45 @@ def check_kafka(settings: Settings) -> Iterator[Diagnosis]:
         if broker.access.mechanism and not broker.access.tls:
             detail = "the password and patient text cross the network unencrypted"
             yield Diagnosis("Kafka", "warning", detail, "unset kafka_tls, and use a TLS listener")
-        present = cluster.topic_ids(broker.topics)
-        if missing := [topic for topic in broker.topics if topic not in present]:
-            fix = "`triagewatch run` creates them if it may; otherwise see docs/deploying.md"
-            yield Diagnosis("Topics", "warning", f"missing or hidden: {', '.join(missing)}", fix)
-        if present:
-            faults = list(_topic_faults(settings, cluster, list(present), brokers))
-            yield from faults or [Diagnosis("Topics", "ok", f"{len(present)} keep what they must")]
+        layouts = cluster.layouts(broker.topics)
+    if missing := [topic for topic in broker.topics if topic not in layouts]:
+        fix = "`triagewatch run` creates them if it may; otherwise see docs/deploying.md"
+        yield Diagnosis("Topics", "warning", f"missing or hidden: {', '.join(missing)}", fix)
+    if layouts:
+        faults = list(_topic_faults(settings, layouts, brokers))
+        yield from faults or [Diagnosis("Topics", "ok", f"{len(layouts)} keep what they must")]
 
 
 def _topic_faults(
-    settings: Settings, cluster: Cluster, present: list[str], brokers: int
+    settings: Settings, layouts: dict[str, TopicLayout], brokers: int
 ) -> Iterator[Diagnosis]:
-    topics, retentions = settings.broker.topics, cluster.retentions(present)
-    if len(retentions) < len(present):
+    topics = settings.broker.topics
+    if not all(layout.configs for layout in layouts.values()):
         fix = "allow this Kafka user DescribeConfigs on them"
         yield Diagnosis("Topics", "warning", "their settings cannot be read", fix)
-    for topic, kept in retentions.items():
-        if kept is None:
-            continue
-        detail = f"{topic} keeps {kept.days} days, too few to rebuild a lost Redis"
-        if topic == topics.models:
-            detail = f"{topic} keeps {kept.days} days, too few to restore an older audit log"
-        if topic in (topics.erasures, topics.models):
-            yield Diagnosis("Topics", "warning", detail, "set its retention.ms to -1")
-        elif topic in topics.read_by("monitor") and kept < settings.join_retention:
-            fix = f"set its retention.ms to {settings.join_retention.total_seconds() * 1000:.0f}"
-            yield Diagnosis("Topics", "warning", detail, fix)
-    for topic, policy in cluster.configs(present, "cleanup.policy").items():
-        if "compact" in policy and topic != topics.erasures:
-            detail = f"{topic} is compacted, which drops all but the last message of a key"
-            yield Diagnosis("Topics", "failed", detail, "set its cleanup.policy to delete")
-    if brokers > 1 and cluster.fewest_replicas(present) == 1:
-        detail = "some have one copy, which is lost with its broker"
-        yield Diagnosis("Topics", "warning", detail, "raise their replication factor")
+    for topic, found in layouts.items():
+        wanted = layout_for(topic, topics, settings.join_retention, brokers)
+        for is_grave, detail, fix in faults_in(topic, topics, found, wanted):
+            yield Diagnosis("Topics", "failed" if is_grave else "warning", f"{topic} {detail}", fix)
 
 
 def check_redis(settings: Settings) -> Iterator[Diagnosis]:
     store = settings.store
     store.state()
-    try:
-        info = store.info()
-    except ResponseError:
+    if not (info := store.info()):
         fix = "allow this Redis user INFO, or see yourself that it is noeviction and append-only"
         yield Diagnosis("Redis", "warning", "it answers, but its settings cannot be read", fix)
         return
-    yield Diagnosis("Redis", "ok", f"version {info['redis_version']} answers")
-    if may_evict(info):
+    yield Diagnosis("Redis", "ok", f"version {info.get('redis_version', 'unknown')} answers")
+    used, limit = info.get("used_memory", 0), info.get("maxmemory", 0)
+    if (evicts := may_evict(info)) is None:
+        detail = "it does not say whether it may evict the monitor's keys"
+        yield Diagnosis("Redis memory", "warning", detail, "see yourself that it is noeviction")
+    elif evicts:
         detail = f"it may evict the monitor's keys ({info['maxmemory_policy']})"
         yield Diagnosis("Redis memory", "failed", detail, "set maxmemory-policy to noeviction")
-    elif info["used_memory"] > NEARLY_FULL * info["maxmemory"] > 0:
-        detail = f"{info['used_memory_human']} of {info['maxmemory_human']} is used"
+    elif used > NEARLY_FULL * limit > 0:
+        detail = f"{naturalsize(used)} of {naturalsize(limit)} is used"
         yield Diagnosis(
             "Redis memory", "warning", detail, "raise maxmemory, or the monitor will wait"
         )
@@ -79,7 +68,10 @@ def check_redis(settings: Settings) -> Iterator[Diagnosis]:
         yield Diagnosis("Redis memory", "ok", "it will not evict the monitor's keys")
     if "err" in (info.get("aof_last_write_status"), info.get("rdb_last_bgsave_status")):
         yield Diagnosis("Redis persistence", "failed", "it cannot save", "make room on its disk")
-    elif info.get("aof_enabled"):
+    elif "aof_enabled" not in info:
+        detail = "it does not say whether it is append-only"
+        yield Diagnosis("Redis persistence", "warning", detail, "see yourself that it is")
+    elif info["aof_enabled"]:
         yield Diagnosis("Redis persistence", "ok", "it is append-only")
     else:
         detail = "it is not append-only, so after a restart the monitor must rebuild from Kafka"

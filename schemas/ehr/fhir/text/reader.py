@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from schemas.ehr.fhir.elements import dig, subject_in, text_at
+from schemas.ehr.fhir.elements import dig, is_our_result, subject_in, text_at
 from schemas.ehr.fhir.path import label_values
 from schemas.ehr.fhir.resources import ENCOUNTER, REQUEST, Resource, address_in, kind_in
 from schemas.ehr.fhir.roles import encounter_of, has_reason
@@ -167,6 +167,8 @@ class TextReader:
             return
         elif not target or target.deleted:
             pieces = _unresolved(link, kind)
+        elif is_our_result(target.fields):
+            return
         elif kind not in READERS:
             pieces = [Unread(link.element, "it points to a kind of resource that is not read")]
         elif found.patient and target.patient not in ("", found.patient):

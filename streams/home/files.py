@@ -49,12 +49,16 @@ def replace_file(path: Path, content: bytes) -> None:
 
 def put_in_place(draft: Path, path: Path) -> None:
     """With the old file's owner and mode, or a command under sudo would lock the services out."""
-    old = (path if path.exists() else path.parent).stat()
-    with suppress(PermissionError):  # only root may give a file away
-        os.chown(draft, old.st_uid, old.st_gid)
+    keep_owner(draft, like=path if path.exists() else path.parent)
     if path.exists():
         shutil.copymode(path, draft)
     draft.replace(path)
+
+
+def keep_owner(path: Path, like: Path) -> None:
+    old = like.stat()
+    with suppress(PermissionError):  # only root may give a file away
+        os.chown(path, old.st_uid, old.st_gid)
 
 
 def lock_at(path: Path) -> FileLock:

@@ -1,0 +1,1 @@
+"""Tells people of incidents, warnings, candidates and a monitor that cannot see."""

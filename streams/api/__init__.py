@@ -1,0 +1,1 @@
+"""The HTTP API, for an EHR that has no Kafka client."""

@@ -1,0 +1,1 @@
+"""The home folder as a whole: its files, checking it, backups and restoring."""
