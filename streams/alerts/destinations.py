@@ -1,6 +1,7 @@
 """Where alerts go: anything for which Apprise has a URL."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 
 from apprise import Apprise, AppriseAsset, NotifyFormat
@@ -18,6 +19,11 @@ _ASSET = AppriseAsset(
     image_url_logo="",
     async_mode=False,
 )
+
+# Its warnings say why a destination failed. We pass them on, and its own lines would say nothing.
+_LIBRARY_LOG = logging.getLogger("apprise")
+_LIBRARY_LOG.setLevel(logging.WARNING)
+_LIBRARY_LOG.propagate = False
 
 
 class Destination:

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple, NoReturn
 
 from cachetools import LRUCache
@@ -18,8 +18,9 @@ from streams.errors import OutageError, StartAgainError
 from streams.intake.connections import MAX_CONNECTIONS
 from streams.intake.counts import count_unused
 from streams.intake.relay import Heard, Relay
+from streams.kafka.clients import Publisher
 from streams.kafka.timestamps import Timestamper
-from streams.kafka.topics import Partition
+from streams.kafka.topics import Outgoing, Partition
 from streams.runtime.context import STOP_SIGNALS, ServiceContext
 
 REMEMBERED_CHARACTERS = 20_000_000  # of the latest referrals: some thousands of visits
@@ -72,7 +73,7 @@ class LiveFeed:
         if not messages:
             return []
         if self._kafka_is_up:
-            work = self.aside(self._context.publisher.place, self._timestamper.stamp(messages))
+            work = self.aside(self._place, self._timestamper.stamp(messages))
             try:
                 places = await asyncio.wait_for(work, KAFKA_SECONDS)
                 return [Published(each, *at) for each, at in zip(messages, places, strict=True)]
@@ -83,6 +84,13 @@ class LiveFeed:
             except Exception as error:  # whatever it is, the message is not at fault
                 log.warning("Kafka did not take a message: %s", type(error).__name__)
         raise OutageError("Kafka has not taken it; send it again")
+
+    def _place(self, messages: list[Outgoing]) -> list[tuple[Partition, int]]:
+        try:
+            return self._context.publisher.place(messages)
+        except MessageSizeTooLargeError:  # which may have been another sender's, at the same moment
+            with closing(Publisher(self._context.broker)) as alone:
+                return alone.place(messages)
 
     async def _beside_kafka(self, serve: Callable[[], Awaitable[None]]) -> None:
         async def both() -> None:

@@ -1,8 +1,8 @@
 """What the Kafka cluster says of our topics and groups, and the making of missing topics."""
 
 import logging
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -19,6 +19,7 @@ from kafka.errors import (
     RetriableError,
     TopicAlreadyExistsError,
     TopicAuthorizationFailedError,
+    UnknownBrokerIdError,
     UnknownTopicOrPartitionError,
     for_code,
 )
@@ -61,12 +62,14 @@ class Cluster:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         try:
-            self._admin = broker.connect(KafkaAdminClient, request_timeout_ms=REQUEST_TIMEOUT_MS)
+            self._admin = self._connect()
         except KafkaTimeoutError:
             broker.access.raise_if_refused(broker.servers)
             raise
+        self._group_admin = self._admin
 
     def close(self) -> None:
+        self._drop_group_admin()
         self._admin.close()
 
     def provide(
@@ -119,7 +122,8 @@ class Cluster:
     def committed(self, role: str) -> dict[Partition, int]:
         group = self._broker.group(role)
         try:
-            offsets = self._admin.list_group_offsets(group)[group]
+            with self._asking_coordinator() as admin:
+                offsets = admin.list_group_offsets(group)[group]
         except CoordinatorNotAvailableError:  # as on a cluster where no group has ever run
             return {}
         return {Partition(*partition): at.offset for partition, at in offsets.items()}
@@ -128,7 +132,8 @@ class Cluster:
     def has_members(self, role: str) -> bool:
         group = self._broker.group(role)
         try:
-            return bool(self._admin.describe_groups([group])[group]["members"])
+            with self._asking_coordinator() as admin:
+                return bool(admin.describe_groups([group])[group]["members"])
         except CoordinatorNotAvailableError, GroupIdNotFoundError:
             return False
 
@@ -157,6 +162,24 @@ class Cluster:
         layouts = self.layouts(topics).items()
         kept = {topic: int(own.configs["retention.ms"]) for topic, own in layouts if own.configs}
         return {t: timedelta(milliseconds=ms) if ms >= 0 else None for t, ms in kept.items()}
+
+    def _connect(self) -> Any:
+        return self._broker.connect(KafkaAdminClient, request_timeout_ms=REQUEST_TIMEOUT_MS)
+
+    @contextmanager
+    def _asking_coordinator(self) -> Iterator[Any]:
+        """A client goes to a group's first coordinator for ever, even once that has moved."""
+        self._group_admin = self._group_admin or self._connect()
+        try:
+            yield self._group_admin
+        except RetriableError, UnknownBrokerIdError:
+            self._drop_group_admin()
+            raise
+
+    def _drop_group_admin(self) -> None:
+        if self._group_admin not in (None, self._admin):
+            self._group_admin.close()
+        self._group_admin = None
 
     def _describe(self, topics: Collection[str]) -> dict[str, Any]:
         described = self._admin.describe_topics(list(topics)) if topics else []

@@ -1,5 +1,6 @@
 """The way to Kafka, and the clients that read from it and publish to it."""
 
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError
 
 from schemas.limits import MAX_RECORD_BYTES
 from streams.kafka.security import KafkaSecurity
@@ -92,14 +94,11 @@ class Broker:
 
 
 class Publisher:
+    """Several threads may use one."""
+
     def __init__(self, broker: Broker) -> None:
-        self._producer = broker.connect(
-            KafkaProducer,
-            batch_size=PRODUCER_BATCH_BYTES,
-            max_request_size=MAX_BATCH_BYTES,
-            linger_ms=1000,  # `publish` flushes, so this only keeps batches whole until then
-            metrics_enabled=False,
-        )
+        self._broker, self._replacing = broker, threading.Lock()
+        self._producer = self._connect()
 
     def publish(self, messages: Iterable[Outgoing]) -> None:
         """Return once Kafka has every message."""
@@ -107,22 +106,45 @@ class Publisher:
 
     def place(self, messages: Iterable[Outgoing]) -> list[tuple[Partition, int]]:
         """Publish them, and return the partition and offset of each."""
-        receipts = [
-            self._producer.send(
-                message.topic,
-                message.value,
-                message.key.encode(),
-                timestamp_ms=message.time and round(1000 * message.time),
-            )
-            for message in messages
-        ]
-        if receipts:
-            self._producer.flush(PUBLISH_TIMEOUT_SECONDS)
-        placed = [receipt.get() for receipt in receipts]
+        with self._replacing:
+            producer = self._producer = self._producer or self._connect()
+        try:
+            receipts = [
+                producer.send(
+                    message.topic,
+                    message.value,
+                    message.key.encode(),
+                    timestamp_ms=message.time and round(1000 * message.time),
+                )
+                for message in messages
+            ]
+            if receipts:
+                producer.flush(PUBLISH_TIMEOUT_SECONDS)
+            placed = [receipt.get() for receipt in receipts]
+        except KafkaError as error:
+            if not error.retriable:  # once a topic has refused a record, a producer fails them all
+                self._drop(producer)
+            raise
         return [(Partition(each.topic, each.partition), each.offset) for each in placed]
 
     def close(self) -> None:
-        self._producer.close()
+        if self._producer:
+            self._producer.close()
+
+    def _connect(self) -> Any:
+        return self._broker.connect(
+            KafkaProducer,
+            batch_size=PRODUCER_BATCH_BYTES,
+            max_request_size=MAX_BATCH_BYTES,
+            linger_ms=1000,  # `place` flushes, so this only keeps batches whole until then
+            metrics_enabled=False,
+        )
+
+    def _drop(self, producer: Any) -> None:
+        with self._replacing:
+            if self._producer is producer:
+                self._producer = None
+                producer.close(timeout=0)
 
 
 def poll(consumer: KafkaConsumer, limit: int, timeout_ms: int) -> list[Record]:

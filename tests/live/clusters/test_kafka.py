@@ -7,6 +7,7 @@ from kafka import KafkaAdminClient
 
 from streams.kafka.topics import ROLES
 from tests.live.site import Site
+from tests.live.test_ehr import block, exchange, listening
 from tests.live.traffic import Traffic
 from tests.servers.brokers.kafka_cluster import KafkaCluster
 from tests.streams.intake.feed import ACUITY, acuity, adt, complaint
@@ -67,6 +68,11 @@ def test_topics_that_an_ehr_made_first_stop_nothing_and_doctor_names_their_fault
         )
         site.wait_for(lambda: len(site.read("labels")) == 2)
         site.stop(inference)
+
+        with listening(site) as (port, _):
+            letter = adt("A04", 0, complaint("\U00020000" * 190_000), visit="V3")
+            answers = [exchange(port, block(each))[0][0] for each in (letter, adt("A04", 0))]
+            assert answers == ["AE", "AA"]
 
         said = site.attempt("doctor").stdout
         names = [name for own in configs.values() for name in own]

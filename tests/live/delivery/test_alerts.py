@@ -60,6 +60,7 @@ def test_an_incident_reaches_mail_a_webhook_and_prometheus_once(
     site.environment |= {
         "TRIAGEWATCH_ALERT_URLS": f"{mail.url},{webhook.url}",
         "TRIAGEWATCH_ALERT_REMINDER": "PT4S",
+        "TRIAGEWATCH_URGENCY": "1,2",
         "TRIAGEWATCH_CONSOLE_URL": "https://console.example.org",
         "TRIAGEWATCH_RESULTS_TO": f"mllp://{LOOPBACK}:{free_port()}",
     }

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from schemas import Prediction, Referral
 from schemas.ehr import EhrMapping, read_record
-from schemas.ehr.hl7.message import Hl7Message
 from schemas.ehr.hl7.result import result_of
 from schemas.ehr.mapping import Place
 from schemas.ehr.suggestion import Suggestion
@@ -31,7 +30,8 @@ def result(filing=None, patient=None, referral_id="R1", **fields):
 
 def field(text, place):
     place = Place.parse(place)
-    return Hl7Message(text.encode()).having(place)[0].raw(place.field)
+    segment = next(line for line in text.split("\r") if line.startswith(place.segment))
+    return [*segment.split("|"), *[""] * 50][place.field - (place.segment == "MSH")]
 
 
 def test_a_visits_number_goes_back_as_it_came_to_the_sender():
