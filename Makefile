@@ -39,7 +39,7 @@ lint: .venv/installed-model .venv/installed-dev
 	$(BIN)/lint-imports
 
 # docs/benchmarks.md says what goes in DATA. One of them: make bench DATA=... BENCHMARKS=speed
-BENCHMARKS ?= speed accuracy unfamiliar detection pathways harm monitor_speed cddm_paper gate recovery live console everyday upkeep
+BENCHMARKS ?= speed accuracy unfamiliar detection pathways harm monitor_speed cddm_paper gate recovery live delivery console everyday upkeep
 bench: .venv/installed-model .venv/installed-dev .venv/installed-bench
 	@test -d "$(DATA)" || { echo "Name the data folder: make bench DATA=FOLDER" >&2; exit 2; }
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name "$(DATA)" || exit; done

@@ -6,7 +6,7 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -89,12 +89,13 @@ class LiveSite:
         settings |= {"home": self.home, "log_level": "WARNING"}
         return os.environ | {f"TRIAGEWATCH_{k.upper()}": str(v) for k, v in settings.items()}
 
+    def running(self, role: str, **settings: object) -> AbstractContextManager[psutil.Popen]:
+        return self.launched("run", role, **settings)
+
     @contextmanager
-    def running(self, role: str, **settings: object) -> Iterator[psutil.Popen]:
+    def launched(self, *command: str, **settings: object) -> Iterator[psutil.Popen]:
         environment = self.environment(**settings)
-        with psutil.Popen(
-            [sys.executable, "-m", "triagewatch", "run", role], env=environment
-        ) as it:
+        with psutil.Popen([sys.executable, "-m", "triagewatch", *command], env=environment) as it:
             try:
                 yield it
             finally:

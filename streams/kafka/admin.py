@@ -93,7 +93,7 @@ class Cluster:
             except _NOT_ALLOWED:
                 fault = (
                     f"topic {topic} is missing or hidden from this Kafka user, who may not "
-                    "create it; docs/deploying.md lists the topics and permissions"
+                    "create it; docs/clusters.md lists the topics and permissions"
                 )
                 if topic in optional:
                     log.warning("%s, and says which sites need this one", fault)

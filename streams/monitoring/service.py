@@ -169,12 +169,12 @@ def run_monitor(
     if not sees_inference:
         log.warning(
             "this Kafka user may not describe the referrals topic and the inference group, so a "
-            "backlog of our own predictions may be judged out of order; see docs/deploying.md"
+            "backlog of our own predictions may be judged out of order; see docs/clusters.md"
         )
     if not sees_archive and has_archive(home):
         log.warning(
             "this Kafka user may not describe the referrals topic and the retrain group, so a "
-            "backlog may be judged without its notes; see docs/deploying.md"
+            "backlog may be judged without its notes; see docs/clusters.md"
         )
 
     def scrape() -> Iterable[Metric]:

@@ -56,7 +56,7 @@ class Announcer:
             self._has_warned = True
             log.warning(
                 "this Kafka user may not read %s, so an older or another home folder would go "
-                "unnoticed; see docs/deploying.md",
+                "unnoticed; see docs/clusters.md",
                 self._topics.models,
             )
         audit_log = self.audit_log()

@@ -47,7 +47,7 @@ def explain_fault(error: Exception) -> str:
         case AuthorizationError():
             return (
                 f"this Kafka user lacks a permission ({type(error).__name__}); "
-                "docs/deploying.md lists them"
+                "docs/clusters.md lists them"
             )
     if server := server_behind(error):
         setting = f"TRIAGEWATCH_{server.upper()}"

@@ -24,7 +24,7 @@ def check_kafka(settings: Settings) -> Iterator[Diagnosis]:
             yield Diagnosis("Kafka", "warning", detail, "unset kafka_tls, and use a TLS listener")
         layouts = cluster.layouts(broker.topics)
     if missing := [topic for topic in broker.topics if topic not in layouts]:
-        fix = "`triagewatch run` creates them if it may; otherwise see docs/deploying.md"
+        fix = "`triagewatch run` creates them if it may; otherwise see docs/clusters.md"
         yield Diagnosis("Topics", "warning", f"missing or hidden: {', '.join(missing)}", fix)
     if layouts:
         faults = list(_topic_faults(settings, layouts, brokers))
