@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -42,7 +43,6 @@ class PredictionTail:
         self._read_to: dict[Partition, int] = {}
         # Inference has dealt with the referrals before these offsets, and we have its answers.
         self._answered_to: Mapping[Partition, int] = {}
-        self._overdue = asyncio.Event()
         self.has_caught_up = asyncio.Event()
 
     def latest(self, referral_id: str) -> Prediction | None:
@@ -51,18 +51,16 @@ class PredictionTail:
 
     async def wait_for(self, referral_id: str, place: RecordPlace, seconds: float) -> bool:
         """Return whether `latest` now takes that record into account."""
-        news, deadline = asyncio.Event(), time.monotonic() + seconds
+        news = asyncio.Event()
         self._waiting[referral_id].append(news)
         try:
-            while not self._is_answered(referral_id, place):
-                if time.monotonic() >= deadline:
-                    return False
-                news.clear()
-                try:
-                    await asyncio.wait_for(news.wait(), ASK_KAFKA_SECONDS)
-                except TimeoutError:
-                    self._overdue.set()
+            async with asyncio.timeout(seconds):
+                while not self._is_answered(referral_id, place):
+                    news.clear()
+                    await news.wait()
             return True
+        except TimeoutError:
+            return False
         finally:
             self._waiting[referral_id].remove(news)
             if not self._waiting[referral_id]:
@@ -83,7 +81,8 @@ class PredictionTail:
         return place.offset < self._answered_to.get(partition, 0)
 
     async def _read_predictions(self) -> None:
-        consumer = AIOKafkaConsumer(**self._context.broker.async_consumer_options)
+        # Held, or it would complain of not being closed as the process ends.
+        consumer = self._consumer = AIOKafkaConsumer(**self._context.broker.async_consumer_options)
         await consumer.start()
         first_ends, looked_at = await self._assign(consumer), time.monotonic()
         while True:
@@ -126,15 +125,19 @@ class PredictionTail:
         """It commits a referral only after any prediction is in Kafka."""
         cluster = self._context.cluster
         while True:
-            await self._overdue.wait()
+            earlier = {news for own in self._waiting.values() for news in own}
+            await asyncio.sleep(ASK_KAFKA_SECONDS)
+            if not any(news in earlier for own in self._waiting.values() for news in own):
+                continue
             with suppress(KafkaError):
                 answered_to = await asyncio.to_thread(cluster.committed, "inference")
                 ends = await asyncio.to_thread(cluster.ends, self._context.inputs)
                 while not self._has_read(ends):
                     await asyncio.sleep(ASK_KAFKA_SECONDS / 10)
-                self._answered_to = answered_to
-            await asyncio.sleep(ASK_KAFKA_SECONDS)
-            self._overdue.clear()
+                if answered_to != self._answered_to:
+                    self._answered_to = answered_to
+                    for news in chain.from_iterable(self._waiting.values()):
+                        news.set()
 
     def _has_read(self, ends: Mapping[Partition, int]) -> bool:
         return all(self._read_to.get(partition, 0) >= end for partition, end in ends.items())

@@ -41,7 +41,7 @@ class InferenceService(Service):
         )
         self.batching = Batching(
             records=1024,
-            seconds=0.02,
+            seconds=0.002,  # under load, a batch gathers while the last is classified
             bytes=200_000,
             sizes=RECORD_SIZES,
             keys_of=lambda record: ids_in(record.value, rules.mapping),

@@ -45,6 +45,7 @@ class LiveFeed:
         self._context, self._timestamper = context, Timestamper(context.topics)
         self._relay = Relay(LRUCache(REMEMBERED_CHARACTERS, Heard.size), is_live=True)
         self._threads = ThreadPoolExecutor(MAX_CONNECTIONS)
+        self._lot, self._sending = list[Outgoing](), asyncio.Lock()
         self._kafka_is_up = True
 
     def run(self, serve: Callable[[], Awaitable[None]]) -> NoReturn:
@@ -73,9 +74,10 @@ class LiveFeed:
         if not messages:
             return []
         if self._kafka_is_up:
-            work = self.aside(self._place, self._timestamper.stamp(messages))
             try:
-                places = await asyncio.wait_for(work, KAFKA_SECONDS)
+                places = await asyncio.wait_for(
+                    self._place(self._timestamper.stamp(messages)), KAFKA_SECONDS
+                )
                 return [Published(each, *at) for each, at in zip(messages, places, strict=True)]
             except TimeoutError:
                 self._kafka_is_up = False  # until `_watch_kafka` finds otherwise
@@ -85,12 +87,25 @@ class LiveFeed:
                 log.warning("Kafka did not take a message: %s", type(error).__name__)
         raise OutageError("Kafka has not taken it; send it again")
 
-    def _place(self, messages: list[Outgoing]) -> list[tuple[Partition, int]]:
+    async def _place(self, messages: list[Outgoing]) -> list[tuple[Partition, int]]:
+        """With all that come while the last lot is on its way, as each trip costs Kafka dear."""
+        if not self._lot:
+            self._trip = asyncio.create_task(self._send_lot())
+        start = len(self._lot)
+        self._lot += messages
         try:
-            return self._context.publisher.place(messages)
-        except MessageSizeTooLargeError:  # which may have been another sender's, at the same moment
-            with closing(Publisher(self._context.broker)) as alone:
-                return alone.place(messages)
+            return (await asyncio.shield(self._trip))[start : start + len(messages)]
+        except MessageSizeTooLargeError:  # which may have been another sender's
+            return await self.aside(self._place_alone, messages)
+
+    async def _send_lot(self) -> list[tuple[Partition, int]]:
+        async with self._sending:
+            lot, self._lot = self._lot, []
+            return await self.aside(self._context.publisher.place, lot)
+
+    def _place_alone(self, messages: list[Outgoing]) -> list[tuple[Partition, int]]:
+        with closing(Publisher(self._context.broker)) as alone:
+            return alone.place(messages)
 
     async def _beside_kafka(self, serve: Callable[[], Awaitable[None]]) -> None:
         async def both() -> None:

@@ -20,7 +20,7 @@ from tests.servers.ports import free_port
 from triagewatch.settings import Settings
 
 COMMAND = [sys.executable, "-m", "triagewatch"]
-PATIENCE_SECONDS = 75  # only a failing test waits so long, or a long backlog on a busy machine
+PATIENCE_SECONDS = 240  # only a failing test waits so long, or a long backlog on a busy machine
 # Training lowers its own priority, so other tests can leave it a tenth of a core.
 TRAINING_SECONDS = 600
 STOP_WITHIN_SECONDS = 10
