@@ -11,21 +11,30 @@ FHIR_SYSTEM = "urn:triagewatch:suggestion"
 OUR_MARKS = frozenset((APPLICATION, CODING_SYSTEM, LEVEL_CODE, DETAIL_CODE))
 
 MAX_STATEMENT = 160  # so that all of one fits a field of 250 characters
-_OPENING, _CLOSING = "Triagewatch machine suggestion:", "(not a clinical decision)"
-_OPENS, _CLOSES = (r"\s+".join(map(re.escape, each.split())) for each in (_OPENING, _CLOSING))
-# An EHR may wrap its lines, change its case, or cut it short.
-_STATEMENT = re.compile(rf"(?is){_OPENS}(?:.{{0,{MAX_STATEMENT + 20}}}?{_CLOSES}|\s*\S*)")
+NAME, _CLOSING = "Triagewatch machine suggestion", "(not a clinical decision)"
+_OPENS, _CLOSES = (r"\s+".join(map(re.escape, each.split())) for each in (NAME, _CLOSING))
+# An EHR may wrap its lines, change its case, show the level's code before it, or cut it short.
+_STATEMENT = re.compile(
+    rf"""
+    (?: \b(\w{{1,64}}) [ (^:-]{{1,4}} (?={_OPENS}:\s*\1\b) )?
+    {_OPENS}
+    (?: : (?: (?: (?!{_OPENS}) . ){{0,{MAX_STATEMENT + 20}}}? {_CLOSES} | \s* (?!{_OPENS}) \S+ )? )?
+    """,
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
 
 
 def statement(words: str) -> str:
     """All that we say to a clinician has this form."""
-    return f"{_OPENING} {' '.join(words.split())[:MAX_STATEMENT]} {_CLOSING}"
+    return f"{NAME}: {' '.join(words.split())[:MAX_STATEMENT]} {_CLOSING}"
 
 
 def without_statements(text: str) -> str:
     """
     >>> without_statements(f"Chest pain. {statement('urgent')}")
     'Chest pain.'
+    >>> without_statements(f"{NAME}: soon Now collapsed. urgent - {statement('urgent')}")
+    'Now collapsed.'
     """
     return _STATEMENT.sub("", text).strip() if "triagewatch" in text.lower() else text
 

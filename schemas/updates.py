@@ -65,6 +65,7 @@ class Update(_Piece):
     happened_at: Time | None = None
     control_id: str = Field(default="", max_length=256)
     received_at: Time | None = None
+    states_arrival: bool = seldom(False)  # or `received_at` may only be when it was sent
     parts: tuple[Part, ...] = Field(default=(), max_length=MAX_PARTS)
     attributes: Attributes = Field(default={}, max_length=MAX_ATTRIBUTES, repr=False)
     former_ids: tuple[Identifier, ...] = Field(default=(), max_length=MAX_FORMER_IDS)

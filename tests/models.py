@@ -28,15 +28,15 @@ def train_small(folder, count, seed, **choices):
 
 
 @pytest.fixture(scope="session")
-def model_folder(once):
+def deep_model_folder(once):
     """Three layers of MiniLM, trained on the text of 1,200 referrals under the usual policy."""
     make = partial(train_small, count=1200, seed=1000, depth=3, urgency=tuple(URGENCY))
     return once("model", make)
 
 
 @pytest.fixture(scope="session")
-def quick_model_folder(once):
-    """One layer, for tests of the services around a model. It runs several times as fast."""
+def model_folder(once):
+    """One layer, for tests of what is around a model. It runs several times as fast."""
     make = partial(train_small, count=1200, seed=1000, depth=1, urgency=tuple(URGENCY))
     return once("quick-model", make)
 

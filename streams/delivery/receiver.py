@@ -1,5 +1,6 @@
 """The EHR's MLLP port, to which results go one at a time."""
 
+import logging
 import socket
 import ssl
 import time
@@ -7,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from schemas import InputError
-from schemas.ehr.hl7.acknowledgement import Reply, reply_to
+from schemas.ehr.hl7.acknowledgement import Reply, reply_in
 from schemas.ehr.hl7.message import BLOCK_END, BLOCK_START
 from schemas.ehr.hl7.result import Result
 from streams.errors import OutageError
@@ -15,6 +16,8 @@ from streams.errors import OutageError
 CONNECT_SECONDS = 10
 REPLY_SECONDS = 30
 MAX_REPLY_BYTES = 1_000_000
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -48,8 +51,11 @@ class Receiver:
             link.sendall(BLOCK_START + result.content + BLOCK_END)
             deadline = time.monotonic() + REPLY_SECONDS
             # A second acknowledgement of an earlier result may come first.
-            while not (reply := reply_to(result.control_id, self._next_block(link, deadline))):
-                pass
+            while not (reply := reply_in(self._next_block(link, deadline))).answers(
+                result.control_id
+            ):
+                if not reply.is_accepted:
+                    log.warning("%s has refused an earlier result after all (%s)", self, reply)
         except (OSError, InputError) as error:
             if self._link:
                 self._link.close()

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter as Tally
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -55,17 +56,19 @@ class ResultsService(Service):
         self._done_to: dict[Partition, int] = {}
         self._first_try = "", 0.0  # of the result that was last rejected
         self._unsent, self._warned_at = Tally[str](), 0.0
+        self._batch: tuple[list[Record], deque[Record]] = [], deque()  # and what is left of it
         context.retry(lambda: self._recall(context.read_to()))
 
     def handle(self, records: list[Record]) -> None:
-        self._recall({Partition(r.topic, r.partition): r.offset for r in reversed(records)})
-        for record in records:
-            partition = Partition(record.topic, record.partition)
-            if record.offset >= self._done_to[partition]:  # or this batch is being repeated
-                if prediction := _prediction_in(record):
-                    self._deliver(prediction, record)
-                    self._chooser.note_done(prediction, record)
-                self._done_to[partition] = record.offset + 1
+        if records is not self._batch[0]:  # or else an outage has cut it short
+            self._recall({Partition(r.topic, r.partition): r.offset for r in reversed(records)})
+            self._batch = records, deque(records)
+        while left := self._batch[1]:
+            record = left[0]
+            if prediction := _prediction_in(record):
+                self._deliver(prediction, record)
+                self._chooser.note_done(prediction, record)
+            self._done_to[Partition(record.topic, record.partition)] = left.popleft().offset + 1
 
     def tick(self) -> bool:
         if self._unsent and time.time() - self._warned_at > QUIET_SECONDS:
@@ -76,14 +79,15 @@ class ResultsService(Service):
 
     def _recall(self, offsets: Mapping[Partition, int]) -> None:
         """What an earlier process, or another worker, dealt with before these offsets."""
-        for partition, end in offsets.items():
-            done_to = self._done_to.get(partition, 0)
-            for record in self._reader.between(
-                partition, max(done_to, end - RECALLED_A_PARTITION), end
-            ):
-                if prediction := _prediction_in(record):
-                    self._chooser.note_done(prediction, record)
-            self._done_to[partition] = max(done_to, end)
+        for partition, offset in offsets.items():
+            start = max(self._done_to.get(partition, 0), offset - RECALLED_A_PARTITION)
+            if start < offset:
+                # Kafka may have lost the end.
+                end = min(offset, self._context.cluster.ends([partition.topic]).get(partition, 0))
+                for record in self._reader.between(partition, start, end):
+                    if prediction := _prediction_in(record):
+                        self._chooser.note_done(prediction, record)
+            self._done_to[partition] = offset
 
     def _deliver(self, prediction: Prediction, record: Record) -> None:
         chosen = self._chooser.choose(prediction, record, time.time())

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from schemas import InputError
+from streams.alerts.memory import memory_file
 from streams.archive.archive_file import (
     FILE_NAME,
     archive_lock,
@@ -66,6 +67,8 @@ def _copy(registry: Registry, draft: Path) -> AuditLog:
     home = registry.home
     with registry.locked():
         for path in (*home.glob("*.json"), *home.glob("*.jsonl"), *home.glob("records/*.json")):
+            if path == memory_file(home):  # an old one would have old news sent again
+                continue
             (draft / path.relative_to(home)).parent.mkdir(exist_ok=True)
             with suppress(FileNotFoundError):
                 shutil.copy2(path, draft / path.relative_to(home))

@@ -85,10 +85,10 @@ class Predictor:
                 referral_offset=address.offset,
                 filing=filing,
                 groups=self._rules.groups_of(referral.attributes),
-                blind=self._rules.is_blind(referral.referral_id),
+                blind=all(map(self._rules.is_blind, first_ids or [referral.referral_id])),
                 **(next(answers) if _is_for_model(referral) else self._passed_on(referral)),
             )
-            for referral, address, revised_at, written_at, _, filing in revisions
+            for referral, address, revised_at, written_at, _, filing, first_ids in revisions
         ]
         return Response(predictions, read)
 

@@ -19,7 +19,7 @@ class InferenceRules:
     mapping: EhrMapping = field(default_factory=EhrMapping)
 
     def is_blind(self, referral_id: str) -> bool:
-        """By the id alone, so that an amendment does not reveal the prediction."""
+        """By its first id alone, so that no amendment or renumbering reveals the prediction."""
         return xxh64_intdigest(referral_id.encode(), _BLIND_SEED) < self.blind_share * 2**64
 
     def groups_of(self, attributes: Attributes | None) -> dict[str, str] | None:

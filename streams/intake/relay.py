@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from schemas import Label, Referral
 from schemas.updates import Update
-from streams.intake.visit import MAX_UPDATES, Content, content_of
+from streams.intake.visit import MAX_UPDATES, Content, content_of, patient_number_in
 from streams.ordering import is_another_referral, label_that_counts
 
 NOT_OURS = "it is about no known referral or emergency visit; in HL7, see hl7_patient_classes"
@@ -97,6 +97,7 @@ class Relay:
         updates = (*before.updates[:MAX_UPDATES], update)
         content = content_of(updates, updates_of)
         may_be_news = self._is_live and content is None
+        may_be_news |= patient_number_in(updates) != patient_number_in(before.updates)
         if content == before.content and _says_little(update) and not may_be_news:
             return NO_CHANGE
         relayed.heard[referral_id] = Heard(updates, content, before.labels)

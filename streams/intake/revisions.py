@@ -5,7 +5,7 @@ a restart, comes to the same revisions.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, MutableMapping, Sequence
+from collections.abc import Collection, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -15,10 +15,11 @@ from cachetools import LRUCache
 
 from schemas import DeadLetter, Label, Referral
 from schemas.ehr import EhrMapping, Intake, read_record
+from schemas.limits import MAX_FORMER_IDS
 from schemas.updates import Filing, Update
 from streams.intake.history import Address, RecordSource, ReferralHistory, place_among
 from streams.intake.relay import NO_CHANGE, NOT_OURS
-from streams.intake.visit import CANCELLED, TOO_MANY, Content, content_of
+from streams.intake.visit import CANCELLED, TOO_MANY, Content, content_of, patient_number_in
 from streams.kafka.topics import Record
 from streams.ordering import SAME_RECORD_SECONDS
 
@@ -35,6 +36,7 @@ class Revision(NamedTuple):
     written_at: float | None = None  # by the sender's clock
     before: Content | None = None  # None if it is new, or must be answered in any case
     filing: Filing | None = None
+    first_ids: tuple[str, ...] = ()  # of the visits that it began as, if it has updates
 
 
 @dataclass
@@ -128,8 +130,9 @@ class _Batch:
         if has_taken_over and content.cancelled and before is None:
             self._given[referral_id] = content
             return None
+        numbers = {patient_number_in(self._first(referral_id, n)) for n in (place, place + 1)}
         # The first copy of a resubmitted one may be readable now, but was never answered.
-        if record.is_resubmitted or has_taken_over:
+        if record.is_resubmitted or has_taken_over or (len(numbers) > 1 and not content.cancelled):
             before = None
         if content == before:
             return None if self._pass_on_to_successor(referral_id, place) else NO_CHANGE
@@ -168,7 +171,9 @@ class _Batch:
     def _give_for_another(self, referral_id: str, content: Content, cause: Address) -> None:
         at = max(cause.time, self._history.addresses(referral_id)[-1].time + SAME_RECORD_SECONDS)
         self._found.revisions.append(
-            Revision(content.as_referral(referral_id), cause, at, filing=self._filing(referral_id))
+            Revision(
+                content.as_referral(referral_id), cause, at, None, None, *self._origin(referral_id)
+            )
         )
 
     def _give(self, referral_id: str, count: int, content: Content, before: Content | None) -> None:
@@ -179,8 +184,23 @@ class _Batch:
         )
         referral, written_at = content.as_referral(referral_id), max(times, default=None)
         self._given_early.pop(referral_id, None)
-        at, filing = address.time + later_by, self._filing(referral_id, count)
-        self._found.revisions.append(Revision(referral, address, at, written_at, before, filing))
+        at, origin = address.time + later_by, self._origin(referral_id, count)
+        self._found.revisions.append(Revision(referral, address, at, written_at, before, *origin))
+
+    def _origin(
+        self, referral_id: str, count: int | None = None
+    ) -> tuple[Filing | None, tuple[str, ...]]:
+        return self._filing(referral_id, count), tuple(self._first_ids(referral_id, count, set()))
+
+    def _first_ids(self, referral_id: str, count: int | None, seen: set[str]) -> Iterator[str]:
+        seen.add(referral_id)
+        for number, update in enumerate(self._first(referral_id, count)):
+            formers = [each for each in update.former_ids if self._updates(each)]
+            if number == 0 and not formers:
+                yield referral_id
+            for former_id in formers:
+                if former_id not in seen and len(seen) <= MAX_FORMER_IDS:
+                    yield from self._first_ids(former_id, None, seen)
 
     def _filing(self, referral_id: str, count: int | None = None) -> Filing | None:
         """That of its latest update. An earlier one's patient may be another with its number."""

@@ -56,6 +56,11 @@ class Content(NamedTuple):
 CANCELLED = Content(cancelled=True)
 
 
+def patient_number_in(updates: Sequence[Update]) -> str | None:
+    """A result that went under another must be sent again, though the prediction is the same."""
+    return next((each.patient_number for each in reversed(updates) if each.patient_number), None)
+
+
 def content_of(updates: Sequence[Update], updates_of: UpdatesOf) -> Content | None:
     """None if they make no referral. They are in the order in which they came."""
     if len(updates) > MAX_UPDATES:
@@ -76,16 +81,26 @@ class _Visit:
     registrations: deque[object] = field(default_factory=lambda: deque(maxlen=_REGISTRATIONS_KEPT))
 
     @classmethod
-    def after(cls, updates: Sequence[Update], updates_of: UpdatesOf, inherited: set[str]) -> _Visit:
+    def after(
+        cls,
+        updates: Sequence[Update],
+        updates_of: UpdatesOf,
+        inherited: set[str],
+        is_former: bool = False,
+    ) -> _Visit:
         """Each former id is `inherited` once, so that a circle of them ends."""
         visit = cls()
         for update in _in_senders_order(updates) if updates[1:] else updates:
             if visit._is_another_patients(update):
+                if is_former and visit.is_merged:  # the number that it gave up has a new patient
+                    break
                 visit = cls()
             for former_id in () if update.is_whole else update.former_ids:
                 if former_id not in inherited and len(inherited) < MAX_FORMER_IDS:
                     inherited.add(former_id)
-                    former = cls.after(updates_of(former_id)[:MAX_UPDATES], updates_of, inherited)
+                    former = cls.after(
+                        updates_of(former_id)[:MAX_UPDATES], updates_of, inherited, is_former=True
+                    )
                     visit._inherit(former, former_id, update)
             visit._apply(update)
         return visit
@@ -162,18 +177,16 @@ class _Visit:
             return False
         if update.event != "register" or _says(update) in self.registrations:
             return _are_apart(update, self.received_at)
+        old, new = self.attributes, update.attributes
+        is_other = any(old.get(name, new[name]) != new[name] for name in _PATIENT if name in new)
+        is_stated = update.states_arrival or update.received_at != update.sent_at
+        if self.is_merged:  # nobody registers a patient under a number that was taken from them
+            return is_other or (is_stated and update.received_at != self.received_at)
         # A quick registration is followed by a full one, which may well correct the age and sex.
         if abs(update.received_at - self.received_at).total_seconds() <= HOUR:
             return False
-        old, new = self.attributes, update.attributes
-        is_other = any(old.get(name, new[name]) != new[name] for name in _PATIENT if name in new)
-        has_arrived_again = update.received_at != update.sent_at
         has_complaint = any(part.kind == "complaint" and part.text for part in update.parts)
-        return (
-            has_arrived_again
-            or (is_other and has_complaint)
-            or _are_apart(update, self.received_at)
-        )
+        return is_stated or (is_other and has_complaint) or _are_apart(update, self.received_at)
 
     def _inherit(self, former: _Visit, former_id: str, update: Update) -> None:
         """Two visits that are merged may each have a complaint, and both are kept."""

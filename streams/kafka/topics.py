@@ -23,6 +23,7 @@ TOPIC_USES = {
     "listen": TopicUse("", "referrals labels"),
     "serve": TopicUse("predictions", "referrals labels"),
 }
+SERVICE_NAMES = tuple(TOPIC_USES)
 ROLES = ("inference", "monitor", "retrain")  # the loop. Each is a consumer group, as is results.
 
 

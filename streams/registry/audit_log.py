@@ -81,16 +81,6 @@ class AuditLog:
         served = (each.approval.model_version for each in reversed(self.stints()))
         return [name for name in dict.fromkeys(served) if name != self.current]
 
-    @property
-    def withdrawn(self) -> dict[str, bool]:
-        """For each model that has been live: was it then suspended or rolled back from?"""
-        withdrawn: dict[str, bool] = {}
-        for step in (each for each in self.steps if each.action in SWITCHES):
-            if step.action == "rolled_back" and step.replaces:
-                withdrawn[step.replaces] = True
-            withdrawn[step.model_version] = step.action == "suspended"
-        return withdrawn
-
     def having(self, status: ModelStatus) -> list[str]:
         return [version for version, own in self.statuses.items() if own == status]
 

@@ -8,6 +8,11 @@ from tests.models import ENCODER
 
 
 @pytest.fixture(scope="session")
+def model_folder(deep_model_folder):
+    return deep_model_folder
+
+
+@pytest.fixture(scope="session")
 def model(model_folder):
     return Classifier.load(model_folder, threads=1)
 

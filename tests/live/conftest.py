@@ -10,8 +10,3 @@ def site(tmp_path, kafka_address, redis_url):
     with closing(Site(tmp_path, kafka_address, redis_url)) as site:
         site.create_topics()
         yield site
-
-
-@pytest.fixture(scope="session")
-def model_folder(quick_model_folder):
-    return quick_model_folder

@@ -15,8 +15,10 @@ from classifier.cases import Note
 from classifier.serving.classifier import Classifier
 from schemas import InputError
 from schemas.ehr import EhrMapping
+from streams.alerts.memory import AlertMemory, memory_file
 from streams.archive.archive import Archive
 from streams.intake.revisions import RevisionReader
+from streams.kafka.offsets import OffsetCopy
 from streams.kafka.topics import Record
 from streams.monitoring.state.redis_connection import RedisConnection
 from streams.monitoring.state.redis_store import RedisStore
@@ -98,3 +100,10 @@ def test_stored_updates_add_up_to_the_same_referrals():
     records = [Record("referrals", 0, offset, 2e9, line) for offset, line in enumerate(lines)]
     revisions = RevisionReader(EhrMapping()).read(records).revisions
     assert [each.referral.text for each in revisions] == ["", "chest pain", "chest pain\nworse"]
+
+
+def test_offsets_and_alerts_open():
+    home = Path(__file__).parent / "going-live"
+    copy = OffsetCopy(home, "inference", {"referrals": "203f7c4f-4ab7-4144-8897-10db2c1ea4b3"})
+    assert {each.number: offset for each, offset in copy.read().items()} == {1: 13, 2: 9, 3: 19}
+    assert AlertMemory.read(memory_file(home)).model_dump() == contents(memory_file(home))

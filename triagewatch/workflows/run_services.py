@@ -9,7 +9,7 @@ import sys
 import threading
 from typing import NoReturn
 
-from streams.kafka.topics import TOPIC_USES
+from streams.kafka.topics import SERVICE_NAMES
 from streams.registry.registry import Registry
 from streams.runtime.context import STOP_SIGNALS, ServiceContext
 from streams.runtime.heartbeat import Heartbeat
@@ -99,23 +99,24 @@ def run_all(settings: Settings) -> None:
     stopping = threading.Event()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
-    services = []
+    services = {}
     for role in settings.groups + ["alerts"] * settings.has_alerts:
-        place = list(TOPIC_USES).index(role)
-        own = {
-            "TRIAGEWATCH_THREADS": str(settings.threads or ""),
-            "TRIAGEWATCH_METRICS_PORT": str(
-                settings.metrics_port + place if settings.metrics_port else ""
-            ),
-        }
+        port = settings.metrics_port and settings.metrics_port + SERVICE_NAMES.index(role)
+        own = {"TRIAGEWATCH_THREADS": settings.threads, "TRIAGEWATCH_METRICS_PORT": port}
         command = [sys.executable, "-P", "-m", "triagewatch", "run", role]
-        services.append(subprocess.Popen(command, env=os.environ | own))
-    ended: list[int] = []
+        environment = os.environ | {name: str(value or "") for name, value in own.items()}
+        services[role] = subprocess.Popen(command, env=environment)
+    ended: dict[str, int] = {}
     while not ended and not stopping.wait(CHILD_POLL_SECONDS):
-        ended = [status for service in services if (status := service.poll()) is not None]
-    for service in services:
+        ended = {
+            role: each.returncode for role, each in services.items() if each.poll() is not None
+        }
+    for service in services.values():
         service.terminate()
-    for service in services:
+    for service in services.values():
         service.wait()
     if not stopping.is_set():
-        sys.exit(max(1, *ended))
+        start_logging("all", settings.log_level, settings.log_format)
+        for role, status in ended.items():
+            log.error("%s ended with status %d, so the others were stopped", role, status)
+        sys.exit(max(1, *ended.values()))

@@ -11,9 +11,10 @@ from schemas.ehr.suggestion import Suggestion
 from schemas.errors import InputError
 
 _NOT_KEPT = {
+    "display": "The patient of the referral",
     "extension": [
         {"url": "http://hl7.org/fhir/StructureDefinition/data-absent-reason", "valueCode": "masked"}
-    ]
+    ],
 }
 
 

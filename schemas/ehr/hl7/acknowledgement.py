@@ -16,7 +16,12 @@ class Reply(NamedTuple):
     """A receiver's answer to one of our results."""
 
     code: str  # MSA-1
+    control_id: str
     condition: int | None
+
+    def answers(self, control_id: str) -> bool:
+        """A receiver that could not parse a message cannot name it either."""
+        return self.control_id == control_id or not (self.control_id or self.is_accepted)
 
     @property
     def is_accepted(self) -> bool:
@@ -68,12 +73,11 @@ def acknowledgement(message: Hl7Message, fault: Hl7Error | None = None) -> bytes
     return "".join(field.join(line) + "\r" for line in lines).encode()
 
 
-def reply_to(control_id: str, content: bytes) -> Reply | None:
-    """None if it answers another message. Its text is left, as it may name the patient."""
+def reply_in(content: bytes) -> Reply:
+    """Its text is left, as it may name the patient."""
     message = Hl7Message(content)
-    if message.value(Place("MSA", 2)) != control_id:
-        return None
     # ERR-1 is for versions up to 2.4.
     condition = message.value(Place("ERR", 3)) or message.value(Place("ERR", 1, 4))
     is_listed = condition.isascii() and condition.isdigit() and len(condition) == 3
-    return Reply(message.value(Place("MSA", 1)).upper(), int(condition) if is_listed else None)
+    code, control_id = (message.value(Place("MSA", field)) for field in (1, 2))
+    return Reply(code.upper(), control_id, int(condition) if is_listed else None)

@@ -130,10 +130,11 @@ class _Reading:
             named = named_attributes_in(message, mapping)
             if not (parts or named or message.kind in ("ADT", "REF")):
                 return None
-            received_at = self._is_visit and message.time(ARRIVED_AT, mapping.zone)
-            received_at = received_at or (sent_at if meaning.event == "register" else None)
+            arrived_at = self._is_visit and message.time(ARRIVED_AT, mapping.zone)
+            received_at = arrived_at or (sent_at if meaning.event == "register" else None)
             fields = {
                 "received_at": received_at,
+                "states_arrival": bool(arrived_at),
                 "parts": parts,
                 "attributes": demographics_in(message, mapping, received_at or sent_at) | named,
                 "former_ids": self.former_ids(),

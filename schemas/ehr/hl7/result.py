@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from schemas.echo import APPLICATION, CODING_SYSTEM, DETAIL_CODE, LEVEL_CODE
+from schemas.echo import APPLICATION, CODING_SYSTEM, DETAIL_CODE, LEVEL_CODE, NAME
 from schemas.ehr.hl7.message import escaped
 from schemas.ehr.suggestion import Suggestion
 from schemas.updates import Filing
@@ -14,8 +14,8 @@ NO_LEVEL = "MANUAL"
 CONTROL_ID_LENGTH = 20  # the most that MSH-10 takes
 
 _PRELIMINARY = "P"  # no clinician has verified it
-_LEVEL = f"{LEVEL_CODE}^Triage level suggested by a machine^{CODING_SYSTEM}"
-_DETAIL = f"{DETAIL_CODE}^About the machine suggestion^{CODING_SYSTEM}"
+_LEVEL = f"{LEVEL_CODE}^{NAME}^{CODING_SYSTEM}"
+_DETAIL = f"{DETAIL_CODE}^{NAME}^{CODING_SYSTEM}"
 _METHOD = f"ML^Machine learning^{CODING_SYSTEM}"
 
 

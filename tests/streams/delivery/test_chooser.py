@@ -5,7 +5,7 @@ import pytest
 from schemas import Prediction
 from streams.delivery import chooser as causes
 from streams.delivery.chooser import ResultChooser
-from streams.delivery.suggestions import WITHDRAWN_MODEL, Suggestions
+from streams.delivery.suggestions import NO_LONGER_LIVE, Suggestions
 from streams.kafka.topics import Record
 from streams.registry.author import Author
 from streams.registry.registry import Registry
@@ -13,11 +13,6 @@ from streams.registry.trust import UNTRUSTED
 from streams.times import DAY, HOUR
 
 NOW, LEAD = 1.8e9, Author("the lead")
-
-
-@pytest.fixture(scope="session")
-def model_folder(quick_model_folder):
-    return quick_model_folder
 
 
 @pytest.fixture
@@ -77,15 +72,16 @@ def test_an_earlier_revision_never_follows_a_later_one(choose):
     assert choose(revised_at=NOW + 1) == causes.OUTDATED
 
 
-def test_a_withdrawn_models_answer_becomes_manual_triage(choose, registry, another_model):
+def test_only_the_live_models_level_is_shown(choose, registry, another_model):
     first, second = registry.audit_log().live, registry.add(another_model(), LEAD)
     assert choose(referral_id=1, model_version=second) == causes.ANOTHER_MODELS
     registry.suspend(LEAD)
-    assert choose(referral_id=2) == WITHDRAWN_MODEL
+    assert choose(referral_id=2) == NO_LONGER_LIVE
     registry.approve(first, LEAD)
     registry.approve(second, LEAD)
-    assert choose(referral_id=3) == choose(referral_id=4, model_version=second) == "urgent"
+    assert choose(referral_id=3) == NO_LONGER_LIVE
+    assert choose(referral_id=4, model_version=second) == "urgent"
     registry.roll_back(LEAD)
-    assert choose(referral_id=5, model_version=second) == WITHDRAWN_MODEL
+    assert choose(referral_id=5, model_version=second) == NO_LONGER_LIVE
     registry.file.path.write_text("")
     assert choose(referral_id=6) == UNTRUSTED

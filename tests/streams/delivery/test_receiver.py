@@ -49,6 +49,7 @@ def answering(answer, tls=None):
         (ack("AR", error="ERR|PID^1^3^101&zebra\r"), False, True),
         (ack("AR", error="ERR|||207^zebra|E\r"), False, False),
         (ack("zebra"), False, False),
+        (ack("AE", ""), False, True),
     ],
 )
 def test_a_reply_is_read_and_never_quoted(answer, is_accepted, is_final):
@@ -59,7 +60,7 @@ def test_a_reply_is_read_and_never_quoted(answer, is_accepted, is_final):
             assert "zebra" not in str(reply).lower()
 
 
-@pytest.mark.parametrize("answer", [b"", b"\x0bzebra\x1c\r", ack("AA", "another")])
+@pytest.mark.parametrize("answer", [b"", b"\x0bzebra\x1c\r", ack("AA", "another"), ack("AA", "")])
 def test_anything_but_its_acknowledgement_is_an_outage(answer, monkeypatch):
     monkeypatch.setattr(receiver, "REPLY_SECONDS", 0.2)
     with answering(answer) as url, pytest.raises(OutageError) as outage:

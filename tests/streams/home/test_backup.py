@@ -16,11 +16,6 @@ from streams.registry.registry import Registry
 LEAD = Author("the lead")
 
 
-@pytest.fixture(scope="session")
-def model_folder(quick_model_folder):
-    return quick_model_folder
-
-
 @pytest.fixture
 def registry(tmp_path, model_folder):
     registry = Registry(tmp_path / "triagewatch-data")

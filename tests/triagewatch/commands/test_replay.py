@@ -21,8 +21,8 @@ def test_a_replay_alarms_retrains_and_recovers(triagewatch, model_folder):
     assert right[-100:].mean() > right[100:200].mean() + 0.3
 
 
-def test_without_retraining_a_replay_is_predict_and_then_monitor(triagewatch, model_folder):
-    stream, model = write_stream(100, 100), ("--model", model_folder)
+def test_without_retraining_a_replay_is_predict_and_then_monitor(triagewatch, deep_model_folder):
+    stream, model = write_stream(100, 100), ("--model", deep_model_folder)
     replayed = triagewatch(
         "replay", stream, *model, "--no-retrain", "--json", "--out", "r.csv"
     ).json

@@ -51,8 +51,8 @@ class Clinic:
 
 
 @pytest.fixture
-def clinic(tmp_path, quick_model_folder, page):
-    clinic = Clinic(tmp_path / "home", quick_model_folder)
+def clinic(tmp_path, model_folder, page):
+    clinic = Clinic(tmp_path / "home", model_folder)
     server = make_server(LOOPBACK, free_port(), console_app(clinic, SECRET), threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     page.goto(f"http://{LOOPBACK}:{server.port}/?token={SECRET}")

@@ -36,9 +36,9 @@ def test_the_demo_falls_and_recovers(triagewatch):
 
 
 def test_the_demos_console_has_a_candidate_whose_approval_mends_the_model(
-    page, tmp_path, quick_model_folder
+    page, tmp_path, model_folder
 ):
-    command = [sys.executable, "-c", FROM_A_TRAINED_MODEL.format(str(quick_model_folder))]
+    command = [sys.executable, "-c", FROM_A_TRAINED_MODEL.format(str(model_folder))]
     command += ["demo", "--console", "--port", str(free_port())]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as demo:
         try:

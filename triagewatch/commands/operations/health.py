@@ -2,10 +2,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit
 
-from streams.kafka.topics import TOPIC_USES
+from streams.kafka.topics import SERVICE_NAMES
 from triagewatch.output.terminal import results
 
-SERVICE_NAMES = tuple(TOPIC_USES)
 ServiceName = Literal[SERVICE_NAMES]  # type: ignore[valid-type]
 
 

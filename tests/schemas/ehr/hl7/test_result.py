@@ -92,6 +92,8 @@ ECHOES = {
     "its segments": observations(result()),
     "under the acuity's code": ["OBX|1|CWE|11283-9||" + field(result(), "OBX-5") + "||||||F"],
     "with no system": [f"OBX|1|CWE|11283-9||urgent^{SAID[0]}||||||F"],
+    "cut short": [f"OBX|1|CWE|11283-9||2^{SAID[0][:30]}^L||||||F"],
+    "as a report shows it": [f"NTE|1||{SAID[0][:30]}: urgent", f"NTE|2||urgent - {SAID[0]}"],
     "as a comment": [f"NTE|1||{SAID[0]}", f"NTE|2||{SAID[1].upper()}"],
     "as a new complaint": [complaint(SAID[0].replace(" (", r"\.br\("))],
 }
