@@ -26,7 +26,7 @@ from tests.servers.ports import LOOPBACK, free_port
 
 TOKEN = "a-secret-for-the-benchmark"
 WARM_UP = 20
-BACKLOG = 20_000
+BACKLOG = 10_000
 FORMS = ("JSON", "HL7", "FHIR")
 SECONDS = 30
 

@@ -1,7 +1,6 @@
 """The `triagewatch` command."""
 
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,7 +30,6 @@ from triagewatch.commands.operations.health import health
 from triagewatch.commands.operations.models import models
 from triagewatch.commands.operations.restore import archive, backup, restore
 from triagewatch.commands.operations.run import run
-from triagewatch.commands.options import CONFIG_VARIABLE
 from triagewatch.output.terminal import remarks
 
 BAD_INPUT, OTHER_FAULT = 2, 1
@@ -55,8 +53,10 @@ def _print_version(asked: bool) -> None:
 
 
 def _use_settings_file(path: Path | None) -> None:
-    if path:  # in the environment, so that the services that `run all` starts have it too
-        os.environ[CONFIG_VARIABLE] = str(path.absolute())
+    if path:
+        from triagewatch.settings import use_settings_file
+
+        use_settings_file(path)
 
 
 @app.callback()

@@ -2,6 +2,7 @@
 
 from schemas import Prediction
 from schemas.ehr import EhrMapping, read_record
+from streams.intake.numbers import patient_number_in
 from streams.intake.topic_source import READ_AHEAD
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
@@ -20,10 +21,8 @@ class PatientNumbers:
         if not (self._mapping.results_patient_number and place and (record := self._at(*place))):
             return None
         referrals = read_record(record.value, self._mapping).referrals
-        own = (each.as_update for each in referrals if each.referral_id == prediction.referral_id)
-        return next(
-            (each.patient_number for each in reversed(list(own)) if each.patient_number), None
-        )
+        own = [each.as_update for each in referrals if each.referral_id == prediction.referral_id]
+        return patient_number_in(own)
 
     def _at(self, number: int, offset: int) -> Record | None:
         if offset not in self._nearby.get(number, ()):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from schemas import Label, Referral
 from schemas.updates import Update
-from streams.intake.visit import MAX_UPDATES, Content, content_of, patient_number_in
+from streams.intake.numbers import patient_number_in
+from streams.intake.visit import MAX_UPDATES, Content, content_of
 from streams.ordering import is_another_referral, label_that_counts
 
 NOT_OURS = "it is about no known referral or emergency visit; in HL7, see hl7_patient_classes"

@@ -5,7 +5,7 @@ a restart, comes to the same revisions.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, MutableMapping, Sequence
+from collections.abc import Collection, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
@@ -15,11 +15,11 @@ from cachetools import LRUCache
 
 from schemas import DeadLetter, Label, Referral
 from schemas.ehr import EhrMapping, Intake, read_record
-from schemas.limits import MAX_FORMER_IDS
 from schemas.updates import Filing, Update
 from streams.intake.history import Address, RecordSource, ReferralHistory, place_among
+from streams.intake.numbers import filing_of, first_ids_of, patient_number_in
 from streams.intake.relay import NO_CHANGE, NOT_OURS
-from streams.intake.visit import CANCELLED, TOO_MANY, Content, content_of, patient_number_in
+from streams.intake.visit import CANCELLED, TOO_MANY, Content, content_of
 from streams.kafka.topics import Record
 from streams.ordering import SAME_RECORD_SECONDS
 
@@ -190,31 +190,8 @@ class _Batch:
     def _origin(
         self, referral_id: str, count: int | None = None
     ) -> tuple[Filing | None, tuple[str, ...]]:
-        return self._filing(referral_id, count), tuple(self._first_ids(referral_id, count, set()))
-
-    def _first_ids(self, referral_id: str, count: int | None, seen: set[str]) -> Iterator[str]:
-        seen.add(referral_id)
-        for number, update in enumerate(self._first(referral_id, count)):
-            formers = [each for each in update.former_ids if self._updates(each)]
-            if number == 0 and not formers:
-                yield referral_id
-            for former_id in formers:
-                if former_id not in seen and len(seen) <= MAX_FORMER_IDS:
-                    yield from self._first_ids(former_id, None, seen)
-
-    def _filing(self, referral_id: str, count: int | None = None) -> Filing | None:
-        """That of its latest update. An earlier one's patient may be another with its number."""
-        records = zip(
-            self._history.addresses(referral_id), self._updates(referral_id)[:count], strict=False
-        )
-        for address, updates in reversed(list(records)):
-            for update in reversed(updates):
-                if update.filing and update.patient_number:
-                    place = address.partition, address.offset
-                    return update.filing.model_copy(update={"patient_number_at": place})
-                if update.filing:
-                    return update.filing
-        return None
+        filing = filing_of(self._history.addresses(referral_id), self._updates(referral_id)[:count])
+        return filing, first_ids_of(referral_id, self._first(referral_id, count), self._first)
 
     def _content_after(self, referral_id: str, count: int | None) -> Content | None:
         return content_of(self._first(referral_id, count), self._first)

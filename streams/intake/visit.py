@@ -56,11 +56,6 @@ class Content(NamedTuple):
 CANCELLED = Content(cancelled=True)
 
 
-def patient_number_in(updates: Sequence[Update]) -> str | None:
-    """A result that went under another must be sent again, though the prediction is the same."""
-    return next((each.patient_number for each in reversed(updates) if each.patient_number), None)
-
-
 def content_of(updates: Sequence[Update], updates_of: UpdatesOf) -> Content | None:
     """None if they make no referral. They are in the order in which they came."""
     if len(updates) > MAX_UPDATES:

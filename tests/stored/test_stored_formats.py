@@ -106,4 +106,6 @@ def test_offsets_and_alerts_open():
     home = Path(__file__).parent / "going-live"
     copy = OffsetCopy(home, "inference", {"referrals": "203f7c4f-4ab7-4144-8897-10db2c1ea4b3"})
     assert {each.number: offset for each, offset in copy.read().items()} == {1: 13, 2: 9, 3: 19}
-    assert AlertMemory.read(memory_file(home)).model_dump() == contents(memory_file(home))
+    assert AlertMemory.read(memory_file(home)).model_dump(mode="json") == contents(
+        memory_file(home)
+    )

@@ -8,8 +8,6 @@ from typer import Argument, BadParameter, Option
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-CONFIG_VARIABLE = "TRIAGEWATCH_CONFIG"
-
 
 def _known_encoding(name: str | None) -> str | None:
     try:

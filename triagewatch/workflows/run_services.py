@@ -15,8 +15,7 @@ from streams.runtime.context import STOP_SIGNALS, ServiceContext
 from streams.runtime.heartbeat import Heartbeat
 from streams.runtime.logs import start_logging
 from streams.runtime.metrics import serve_metrics
-from triagewatch.settings import Settings
-from triagewatch.settings_file import settings_source
+from triagewatch.settings import Settings, settings_source
 
 CHILD_POLL_SECONDS = 0.2
 

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from redis import ConnectionError as RedisConnectionError
-from redis import Redis, RedisCluster, ResponseError, Sentinel
+from redis import Redis, RedisCluster, RedisError, ResponseError, Sentinel
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
 from redis.connection import parse_url
@@ -73,9 +73,9 @@ class PrimaryFinder:
                 owner = cluster.get_node_from_key(tag)
                 self._nodes = [ClusterNode(each.host, each.port) for each in cluster.get_nodes()]
         except RedisClusterException as error:  # which is no RedisError
-            raise error.__cause__ or RedisConnectionError(
-                "the Cluster has no server for our keys"
-            ) from None
+            if isinstance(cause := error.__cause__, RedisError):
+                raise cause from None
+            raise RedisConnectionError("the Cluster has no server for our keys") from None
         return Redis(owner.host, owner.port, **options)
 
     def _addresses_and_options(self) -> tuple[list[tuple[str, int]], dict[str, Any]]:

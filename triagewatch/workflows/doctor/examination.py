@@ -7,8 +7,7 @@ from redis import RedisError
 
 from schemas import InputError
 from triagewatch.output.errors import explain_fault
-from triagewatch.settings import Settings
-from triagewatch.settings_file import settings_source
+from triagewatch.settings import Settings, settings_source
 from triagewatch.workflows.doctor.delivery import check_alerts, check_results
 from triagewatch.workflows.doctor.diagnosis import Diagnosis
 from triagewatch.workflows.doctor.home_folder import (

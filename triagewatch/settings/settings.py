@@ -1,11 +1,10 @@
 """Settings, from the settings file, overridden by the environment."""
 
-import json
 import re
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import (
     BeforeValidator,
@@ -25,8 +24,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from schemas.base import ClassName, Identifier
-from schemas.ehr.mapping import EhrMapping, Hl7Place, ProcessingId
+from schemas.ehr.mapping import EhrMapping, ProcessingId
 from schemas.errors import InputError, explain
 from schemas.groups import USUAL_SUBGROUPS
 from schemas.limits import MAX_SUBGROUP_ATTRIBUTES
@@ -37,7 +35,20 @@ from streams.monitoring.detector_list import DETECTORS
 from streams.monitoring.rules import MonitorRules
 from streams.retraining.rules import RetrainingRules
 from streams.tls import tls_to_server
-from triagewatch.settings_file import USUAL_HOME, read_settings_file
+from triagewatch.settings.file import USUAL_HOME, read_settings_file
+from triagewatch.settings.values import (
+    Duration,
+    Logins,
+    Names,
+    Places,
+    Urls,
+    are_hosts,
+    has_good_port,
+    secret_from,
+    split_commas,
+    token_from,
+    urls_in,
+)
 
 if TYPE_CHECKING:
     from streams.alerts.destinations import Destination
@@ -45,54 +56,6 @@ if TYPE_CHECKING:
     from streams.kafka.clients import Broker
     from streams.monitoring.state.redis_connection import RedisConnection
     from streams.monitoring.state.redis_store import RedisStore
-
-MIN_TOKEN_LENGTH = 16
-
-
-def _split_commas(value: object) -> object:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return value
-
-
-def _split_urls(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    return json.loads(value) if value.lstrip().startswith("[") else _urls_in(value)
-
-
-def _urls_in(text: str) -> list[str]:
-    """A URL may have commas and spaces of its own."""
-    lines = (line.strip() for line in text.splitlines() if not line.lstrip().startswith("#"))
-    return [url for line in lines for url in re.split(r"[\s,]+(?=\w+://)", line) if url]
-
-
-def _are_hosts(hosts: str) -> bool:
-    servers = [urlsplit(f"//{server.strip()}") for server in hosts.split(",")]
-    return all(each.hostname and not each.path and _has_good_port(each) for each in servers)
-
-
-def _has_good_port(url: SplitResult) -> bool:
-    try:
-        return url.port != 0
-    except ValueError:  # its message quotes the port, which may be part of a password
-        return False
-
-
-def _secret(value: SecretStr | None, file: Path | None) -> SecretStr | None:
-    return SecretStr(file.read_text(encoding="utf-8-sig").rstrip("\r\n")) if file else value
-
-
-def _token(name: str, secret: SecretStr | None) -> str | None:
-    if secret is not None and len(secret) < MIN_TOKEN_LENGTH:
-        raise InputError(f"setting {name}: it needs {MIN_TOKEN_LENGTH} characters or more")
-    return secret.get_secret_value() if secret else None
-
-
-Names = Annotated[tuple[ClassName, ...], NoDecode, BeforeValidator(_split_commas)]
-Logins = Annotated[tuple[Identifier, ...], BeforeValidator(_split_commas)]
-Places = Annotated[tuple[Hl7Place, ...], NoDecode, BeforeValidator(_split_commas)]
-Duration = Annotated[timedelta, Field(ge=timedelta(0))]
 
 
 class Settings(BaseSettings, EhrMapping):
@@ -138,7 +101,7 @@ class Settings(BaseSettings, EhrMapping):
     hl7_ignore: Names = ()
     hl7_patient_classes: Names = ()
     hl7_processing_ids: Annotated[
-        tuple[ProcessingId, ...], NoDecode, BeforeValidator(_split_commas)
+        tuple[ProcessingId, ...], NoDecode, BeforeValidator(split_commas)
     ] = EhrMapping().hl7_processing_ids
     results_to: str | None = None
     results_ca_file: FilePath | None = None
@@ -147,7 +110,7 @@ class Settings(BaseSettings, EhrMapping):
     results_max_age: timedelta = Field(default=timedelta(hours=4), gt=timedelta(0))
     api_token: SecretStr | None = None
     api_token_file: FilePath | None = None
-    alert_urls: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_urls)] = ()
+    alert_urls: Urls = ()
     alert_urls_file: FilePath | None = None
     alert_reminder: timedelta = Field(default=timedelta(hours=4), gt=timedelta(0))
     console_url: str = Field(default="http://127.0.0.1:8787", pattern=r"^https?://[^\s?#]+$")
@@ -175,7 +138,7 @@ class Settings(BaseSettings, EhrMapping):
     @field_validator("kafka")
     @classmethod
     def _is_broker_list(cls, brokers: str) -> str:
-        if not _are_hosts(brokers):
+        if not are_hosts(brokers):
             raise ValueError("write it as host:port, with commas between brokers")
         return brokers
 
@@ -185,10 +148,10 @@ class Settings(BaseSettings, EhrMapping):
         parts = urlsplit(url.get_secret_value())
         hosts = parts.netloc.rpartition("@")[2]
         if parts.scheme in ("redis+sentinel", "rediss+sentinel"):
-            if not (_are_hosts(hosts) and re.fullmatch(r"/[^/]+(/\d*)?", parts.path)):
+            if not (are_hosts(hosts) and re.fullmatch(r"/[^/]+(/\d*)?", parts.path)):
                 raise ValueError("write it as in redis+sentinel://one:26379,two:26379/NAME/0")
         elif parts.scheme not in ("redis", "rediss", "unix") or not all(
-            _has_good_port(urlsplit(f"//{host}")) for host in hosts.split(",")
+            has_good_port(urlsplit(f"//{host}")) for host in hosts.split(",")
         ):
             raise ValueError("write it as in redis://127.0.0.1:6379/0")
         return url
@@ -197,7 +160,7 @@ class Settings(BaseSettings, EhrMapping):
     @classmethod
     def _is_mllp_url(cls, url: str | None) -> str | None:
         parts = urlsplit(url or "")
-        is_whole = parts.hostname and _has_good_port(parts) and parts.port
+        is_whole = parts.hostname and has_good_port(parts) and parts.port
         if url and not (parts.scheme in ("mllp", "mllps") and is_whole and parts.path in ("", "/")):
             raise ValueError("write it as mllp://HOST:PORT, or mllps://HOST:PORT for TLS")
         return url
@@ -243,7 +206,7 @@ class Settings(BaseSettings, EhrMapping):
 
         files = self.kafka_ca_file, self.kafka_cert_file, self.kafka_key_file
         tls = any((self.kafka_sasl, *files)) if self.kafka_tls is None else self.kafka_tls
-        password = _secret(self.kafka_password, self.kafka_password_file)
+        password = secret_from(self.kafka_password, self.kafka_password_file)
         access = KafkaSecurity(tls, *files, self.kafka_sasl, self.kafka_username, password)
         return Broker(self.kafka, self.prefix, access)
 
@@ -258,9 +221,9 @@ class Settings(BaseSettings, EhrMapping):
         from streams.monitoring.state.redis_connection import RedisConnection
 
         access = {"ssl_ca_certs": str(self.redis_ca_file)} if self.redis_ca_file else {}
-        if password := _secret(self.redis_password, self.redis_password_file):
+        if password := secret_from(self.redis_password, self.redis_password_file):
             access["password"] = password.get_secret_value()
-        of_sentinel = _secret(self.redis_sentinel_password, self.redis_sentinel_password_file)
+        of_sentinel = secret_from(self.redis_sentinel_password, self.redis_sentinel_password_file)
         url = self.redis.get_secret_value()
         return RedisConnection(
             url, self.prefix, (of_sentinel and of_sentinel.get_secret_value()) or None, **access
@@ -268,11 +231,11 @@ class Settings(BaseSettings, EhrMapping):
 
     @property
     def console_secret(self) -> str | None:
-        return _token("console_token", _secret(self.console_token, self.console_token_file))
+        return token_from("console_token", secret_from(self.console_token, self.console_token_file))
 
     @property
     def api_secret(self) -> str:
-        if token := _token("api_token", _secret(self.api_token, self.api_token_file)):
+        if token := token_from("api_token", secret_from(self.api_token, self.api_token_file)):
             return token
         raise InputError("the API needs a secret: set api_token or api_token_file")
 
@@ -292,8 +255,8 @@ class Settings(BaseSettings, EhrMapping):
         from streams.alerts.destinations import destinations_of
 
         urls = [url.get_secret_value() for url in self.alert_urls]
-        if listed := _secret(None, self.alert_urls_file):
-            urls += _urls_in(listed.get_secret_value())
+        if listed := secret_from(None, self.alert_urls_file):
+            urls += urls_in(listed.get_secret_value())
         if not urls:
             raise InputError("set alert_urls or alert_urls_file to say where alerts go")
         return destinations_of(urls, self.prefix, self.console_url)

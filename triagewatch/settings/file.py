@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from schemas import InputError
-from triagewatch.commands.options import CONFIG_VARIABLE
 
+CONFIG_VARIABLE = "TRIAGEWATCH_CONFIG"
 USUAL_PLACES = (Path("triagewatch.toml"), Path("/etc/triagewatch/triagewatch.toml"))
 USUAL_HOME = "triagewatch-data"
+
+
+def use_settings_file(path: Path) -> None:
+    """By the environment, so that the services that `run all` starts have it too."""
+    os.environ[CONFIG_VARIABLE] = str(path.absolute())
 
 
 def settings_file() -> Path | None:
