@@ -60,12 +60,13 @@ def of_models(audit_log: AuditLog) -> Iterator[AlertCondition]:
     yield AlertCondition(alert, is_suspended, f"Model {audit_log.live} is live.", settles_in=0)
 
 
-def of_service(role: str, lag: int, is_stuck: bool) -> AlertCondition:
+def of_service(role: str, lag: int) -> AlertCondition:
+    """For one that is stuck, or else has caught up."""
     body = f"The {role} service has {plural(lag, 'message')} waiting, and is not moving."
     alert = Alert(
         subject=role, severity="failure", title=_STUCK_TITLES[role], body=body, page="pipeline"
     )
-    return AlertCondition(alert, is_stuck, f"The {role} service is moving again.", settles_in=0)
+    return AlertCondition(alert, lag > 0, f"The {role} service has caught up.", settles_in=0)
 
 
 def of_dead_letters(any_waiting: bool) -> AlertCondition:

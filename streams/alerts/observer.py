@@ -123,10 +123,11 @@ class Observer:
                     continue
                 lag = lag_of(role, offsets, cluster, self.broker)
                 before, since = self._moved.setdefault(role, (offsets, now))
-                if has_moved := not lag or offsets != before:
-                    self._moved[role] = offsets, now
-                if has_moved or now - since >= STUCK_SECONDS:
-                    yield conditions.of_service(role, lag, is_stuck=not has_moved)
+                if not lag or offsets != before:
+                    self._moved[role], since = (offsets, now), now
+                # Moving is not enough to end it, as results that grow too old are passed over.
+                if not lag or now - since >= STUCK_SECONDS:
+                    yield conditions.of_service(role, lag)
 
     def _lose_kafka(self, error: Exception) -> None:
         if (fault := sentence(self.explain(error))) != self.kafka_fault:

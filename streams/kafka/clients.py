@@ -1,6 +1,5 @@
 """The way to Kafka, and the clients that read from it and publish to it."""
 
-import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -94,10 +93,8 @@ class Broker:
 
 
 class Publisher:
-    """Several threads may use one."""
-
     def __init__(self, broker: Broker) -> None:
-        self._broker, self._replacing = broker, threading.Lock()
+        self._broker = broker
         self._producer = self._connect()
 
     def publish(self, messages: Iterable[Outgoing]) -> None:
@@ -106,8 +103,7 @@ class Publisher:
 
     def place(self, messages: Iterable[Outgoing]) -> list[tuple[Partition, int]]:
         """Publish them, and return the partition and offset of each."""
-        with self._replacing:
-            producer = self._producer = self._producer or self._connect()
+        producer = self._producer = self._producer or self._connect()
         try:
             receipts = [
                 producer.send(
@@ -123,7 +119,8 @@ class Publisher:
             placed = [receipt.get() for receipt in receipts]
         except KafkaError as error:
             if not error.retriable:  # once a topic has refused a record, a producer fails them all
-                self._drop(producer)
+                self._producer = None
+                producer.close(timeout=0)
             raise
         return [(Partition(each.topic, each.partition), each.offset) for each in placed]
 
@@ -139,12 +136,6 @@ class Publisher:
             linger_ms=1000,  # `place` flushes, so this only keeps batches whole until then
             metrics_enabled=False,
         )
-
-    def _drop(self, producer: Any) -> None:
-        with self._replacing:
-            if self._producer is producer:
-                self._producer = None
-                producer.close(timeout=0)
 
 
 def poll(consumer: KafkaConsumer, limit: int, timeout_ms: int) -> list[Record]:

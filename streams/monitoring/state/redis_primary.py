@@ -72,7 +72,7 @@ class PrimaryFinder:
             ) as cluster:
                 owner = cluster.get_node_from_key(tag)
                 self._nodes = [ClusterNode(each.host, each.port) for each in cluster.get_nodes()]
-        except RedisClusterException as error:  # which is no RedisError
+        except (RedisClusterException, IndexError) as error:  # the second, while it has no slots
             if isinstance(cause := error.__cause__, RedisError):
                 raise cause from None
             raise RedisConnectionError("the Cluster has no server for our keys") from None

@@ -3,6 +3,7 @@ import re
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -10,9 +11,16 @@ from pathlib import Path
 import pytest
 from aiosmtpd.controller import Controller
 
+from streams.alerts.conditions import STUCK_SECONDS
+from streams.alerts.memory import AlertMemory
+from streams.alerts.observer import Observer
+from streams.kafka.clients import Publisher
+from streams.kafka.offsets import commit_offsets
+from streams.kafka.topics import Outgoing
 from tests.live.traffic import Traffic
 from tests.servers.ports import LOOPBACK, free_port
 from tests.servers.prometheus import Prometheus
+from triagewatch.settings import Settings
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -128,3 +136,23 @@ def test_people_hear_that_it_cannot_tell_when_kafka_and_redis_are_gone(site, web
     assert re.search("Redis.*Kafka", alert["message"])
     assert "zebra" not in alert["message"] + site.log
     site.stop(service)
+
+
+def test_results_that_are_stuck_are_told_of_until_they_have_caught_up(site):
+    settings = Settings(kafka=site.kafka_address, redis=site.redis_url, prefix=site.prefix)
+    broker = settings.broker
+    observer = Observer(
+        broker, settings.redis_connection, site.folder, settings.join_retention, str
+    )
+    observer.new_events(AlertMemory())
+    with closing(Publisher(broker)) as publisher:
+        (partition, _), *_ = publisher.place([Outgoing(broker.topics.predictions, "a", b"{")] * 3)
+
+    def is_stuck(read_to, at):
+        commit_offsets(broker, "results", {partition: read_to})
+        return [
+            each.holds for each in observer.look(at).conditions if each.alert.subject == "results"
+        ]
+
+    looks = [(1, 0), (1, STUCK_SECONDS), (2, STUCK_SECONDS + 5), (3, STUCK_SECONDS + 10)]
+    assert [is_stuck(*look) for look in looks] == [[], [True], [], [False]]
