@@ -1,8 +1,8 @@
 """The results service's shell: Faust brings predictions, and the receiver acknowledges each."""
 
 import logging
+import math
 import time
-from collections import Counter as Tally
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -55,7 +55,7 @@ class ResultsService(Service):
         self._reader = PartitionReader(context.broker)
         self._done_to: dict[Partition, int] = {}
         self._first_try = "", 0.0  # of the result that was last rejected
-        self._unsent, self._warned_at = Tally[str](), 0.0
+        self._warn_again_at = dict.fromkeys((TOO_OLD, ANOTHER_MODELS), 0.0)
         self._batch: tuple[list[Record], deque[Record]] = [], deque()  # and what is left of it
         context.retry(lambda: self._recall(context.read_to()))
 
@@ -69,13 +69,6 @@ class ResultsService(Service):
                 self._deliver(prediction, record)
                 self._chooser.note_done(prediction, record)
             self._done_to[Partition(record.topic, record.partition)] = left.popleft().offset + 1
-
-    def tick(self) -> bool:
-        if self._unsent and time.time() - self._warned_at > QUIET_SECONDS:
-            for cause, count in self._unsent.items():
-                log.warning("sent no result for %d of the predictions, as %s", count, cause)
-            self._unsent, self._warned_at = Tally(), time.time()
-        return False
 
     def _recall(self, offsets: Mapping[Partition, int]) -> None:
         """What an earlier process, or another worker, dealt with before these offsets."""
@@ -93,7 +86,9 @@ class ResultsService(Service):
         chosen = self._chooser.choose(prediction, record, time.time())
         if isinstance(chosen, str):
             NOT_SENT.labels(chosen).inc()
-            self._unsent.update([chosen] * (chosen in (TOO_OLD, ANOTHER_MODELS)))
+            if time.time() >= self._warn_again_at.get(chosen, math.inf):
+                self._warn_again_at[chosen] = time.time() + QUIET_SECONDS
+                log.warning("sent no result for a prediction, and perhaps more, as %s", chosen)
             return
         about = prediction.filing, self._patients.of(prediction), time_at(record.time)
         refusal = self._refusal_of(result_of(chosen, *about, self._processing_id))

@@ -1,6 +1,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -71,7 +72,13 @@ def test_a_job_that_is_killed_resumes_and_its_candidate_builds_a_record(site, mo
     send_cases(site, referrals[:600])
     site.command("models", "retrain", "--by", "the data scientist")
     worker = site.start("retrain")
-    (training,) = site.wait_for(psutil.Process(worker.pid).children)
+
+    def training_processes():
+        with suppress(psutil.Error):  # a library runs a program or two as it loads
+            children = psutil.Process(worker.pid).children()
+            return [each for each in children if "training_process" in " ".join(each.cmdline())]
+
+    (training,) = site.wait_for(training_processes)
     site.wait_for(lambda: training.nice() > 0)
     worker.kill()
     training.kill()

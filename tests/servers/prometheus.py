@@ -19,7 +19,7 @@ class Prometheus(Server):
         super().__init__(folder)
         targets = [{"targets": [f"{LOOPBACK}:{port}" for port in ports]}]
         self._config = {
-            "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": "4s", "evaluation_interval": "1s"},
             "rule_files": [str(rules)],
             "scrape_configs": [{"job_name": "triagewatch", "static_configs": targets}],
         }

@@ -14,12 +14,18 @@ from triagewatch.settings import Settings
 from triagewatch.workflows.doctor.servers import check_redis
 
 
+def has_a_primary(url, prefix):
+    with suppress(redis.RedisError):
+        return RedisConnection(url, prefix).state()
+
+
 def assert_survives(site, url, fail_over):
     site.environment["TRIAGEWATCH_REDIS"] = url
     traffic, monitor = Traffic(site), site.start("monitor")
     traffic.send_outcomes(100, right=True)
     traffic.assert_each_is_answered_and_judged_once()
     fail_over()
+    site.wait_for(lambda: has_a_primary(url, site.prefix))
     traffic.send_outcomes(100, right=True)
     traffic.assert_each_is_answered_and_judged_once()
     site.stop(monitor)
@@ -71,21 +77,11 @@ def test_the_monitor_follows_a_failover_behind_one_address(site, pair):
 
 
 def test_the_monitor_follows_sentinel_when_the_primary_dies(site, pair, running, tmp_path):
-    primary, replica = pair
-
-    def fail_over():
-        primary.kill()
-        site.wait_for(
-            lambda: (
-                str(replica.port)
-                in sentinel.ask("SENTINEL", "get-master-addr-by-name", sentinel.GROUP)
-            )
-        )
-
+    primary, _ = pair
     with running(RedisSentinel(tmp_path / "sentinel", primary)) as sentinel:
         with pytest.raises(InputError, match=r"redis\+sentinel"):
             RedisConnection(f"redis://{sentinel.address}", "test").state()
-        assert_survives(site, sentinel.url, fail_over)
+        assert_survives(site, sentinel.url, primary.kill)
 
 
 def test_the_monitor_follows_its_keys_in_a_cluster(site, running, tmp_path):

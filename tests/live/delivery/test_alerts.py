@@ -109,9 +109,9 @@ def test_an_incident_reaches_mail_a_webhook_and_prometheus_once(
             )
         panels = json.loads((EXAMPLES / "grafana.json").read_text())["panels"]
         queries = [target["expr"] for panel in panels for target in panel["targets"]]
-        assert [query for query in queries if not prometheus.query(query)] == []
         names = set(re.findall(r"triagewatch_\w+", (EXAMPLES / "alerts.yml").read_text()))
-        assert [name for name in names if not prometheus.query(name)] == []
+        for query in (*queries, *names):  # on a busy machine a scrape may be missed
+            site.wait_for(lambda query=query: prometheus.query(query))
 
     site.stop(services)
     site.start("alerts")

@@ -175,6 +175,7 @@ def test_schemathesis_finds_it_true_to_its_document(api):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{api.url}/openapi.json"]
     command += ["--header", f"Authorization: Bearer {TOKEN}", "--seed", "1", "--max-examples", "20"]
     command += ["--phases", "examples,fuzzing", "--generation-database", "none"]
+    command += ["--suppress-health-check", "too_slow"]
     # No schema can say which strings are HL7, or that 1 is a time in 1970.
     command += ["--exclude-checks", "positive_data_acceptance,negative_data_rejection"]
     done = subprocess.run(command, cwd=api.site.folder, capture_output=True, text=True)

@@ -32,6 +32,9 @@ def test_results_reach_hapi_in_order_through_a_refusal_an_outage_and_a_kill(
         sent = adt(event, minute, *segments, visit=f"{number}^^^H")
         assert exchange(port, block(sent))[0][0] == "AA"
 
+    def has_caught_up():
+        return site.status()["lag_by_service"]["results"] == 0
+
     def wait_for_results(count):
         return site.wait_for(lambda: len(ehr.results) >= count and ehr.results)
 
@@ -64,6 +67,7 @@ def test_results_reach_hapi_in_order_through_a_refusal_an_outage_and_a_kill(
         assert all("machine suggestion" in each["words"] for each in first)
         assert {each["visit"] or each["referral"] for each in first} == {amended, refused, referral}
 
+        site.wait_for(has_caught_up)
         visit("A04", 6, slow, complaint(MILD))
         unanswered = wait_for_results(6)[5]
         results.kill()
@@ -74,7 +78,7 @@ def test_results_reach_hapi_in_order_through_a_refusal_an_outage_and_a_kill(
         assert letter["reason"] == "the receiver refused its result (AE, error 204)"
         site.command("dead-letters", "resubmit")
         assert wait_for_results(8)[7:] == [each for each in first if each["visit"] == refused]
-        site.wait_for(lambda: site.status()["lag_by_service"]["results"] == 0)
+        site.wait_for(has_caught_up)
         assert len(ehr.results) == 8
 
     elsewhere = [

@@ -15,13 +15,15 @@ from kafka import KafkaAdminClient
 from pydantic import SecretStr
 
 from schemas import InputError
+from streams.kafka.clients import MAX_BATCH_BYTES
 from streams.kafka.security import KafkaSecurity
 from streams.kafka.topics import Topics
+from streams.monitoring.drift.sample_incident import SampleIncident
 from tests.live.site import COMMAND, Site
 from tests.servers.brokers.secured_kafka import Right, SecuredKafka
 from tests.servers.brokers.secured_redis import SecuredRedis
 from tests.servers.certificates import CLIENT_NAME, Certificates
-from tests.servers.ports import LOOPBACK
+from tests.servers.ports import LOOPBACK, free_port
 from triagewatch.demo.synthetic import generate_referrals, usual_policy
 from triagewatch.settings import Settings
 
@@ -51,6 +53,21 @@ NEEDS = {
         ("Read", "topic"): "referrals labels drift erasures models",
         ("Write", "topic"): "models dead-letters",
         ("Read", "group"): "retrain",
+    },
+    "results": {
+        ("Read", "topic"): "predictions",
+        ("Write", "topic"): "dead-letters",
+        ("Read", "group"): "results",
+    },
+    "serve": {
+        ("Read", "topic"): "predictions",
+        ("Write", "topic"): "referrals labels",
+        ("Describe", "group"): "inference",
+    },
+    "alerts": {
+        ("Read", "topic"): "drift",
+        ("Describe", "topic"): EVERY_TOPIC,
+        ("Describe", "group"): "inference monitor results dead-letters",
     },
     "send": {("Write", "topic"): "referrals labels"},
     "status": {
@@ -114,7 +131,10 @@ def site(tmp_path, kafka, redis, certificates):
     """Its topics exist, and its user has no rights yet. Its own clients are super-users."""
     with closing(Site(tmp_path, kafka.address, redis.url)) as site:
         with KafkaAdminClient(bootstrap_servers=kafka.address) as admin:
-            layout = {"num_partitions": 1, "configs": {"retention.ms": "-1"}}
+            layout = {
+                "num_partitions": 2,
+                "configs": {"retention.ms": "-1", "max.message.bytes": str(MAX_BATCH_BYTES)},
+            }
             admin.create_topics(dict.fromkeys(Topics.under(site.prefix), layout))
             admin.wait_for_topics(list(Topics.under(site.prefix)))
         (tmp_path / "kafka-password").write_text(f"{KAFKA_PASSWORD}\n")
@@ -273,6 +293,16 @@ def test_each_service_and_command_works_with_only_its_own_rights(site, kafka, mo
     assert [service.poll() for service in services] == [None] * 3, site.log
     assert site.log.count("labels is missing or hidden") == 1  # from inference, which goes on
     assert site.log.count(f"may not read {site.prefix}.models") == 1
+
+    port, nowhere = free_port(), f"{LOOPBACK}:{free_port()}"
+    as_user_for("results").start("results", results_to=f"mllp://{nowhere}")
+    as_user_for("alerts").start("alerts", alert_urls=f"json://{nowhere}")
+    as_user_for("serve").launch("serve", "--port", port, api_token=WRONG_PASSWORD * 2)
+    site.send("drift", [SampleIncident().event("drift").encode()])
+    site.send("referrals", [{"referral_id": "b", "text": ""}])
+    for sign in ("waiting for the receiver", "did not take an alert", "serving the API"):
+        site.wait_for(lambda sign=sign: sign in site.log)
+    assert "lacks a permission" not in site.log
     # On a busy machine, kafka-python may log that a socket was closed under it as it stops.
     assert not re.search(r" ERROR (?!\w+ kafka\.net\.selector)", site.log)
 

@@ -8,7 +8,7 @@ from tests.servers import programs
 from tests.servers.brokers.redis_server import RedisServer
 from tests.servers.ports import LOOPBACK, free_port
 
-FAILS_AFTER_MS = 1000
+FAILS_AFTER_MS = 3000  # or a busy machine would pass for a failure
 
 
 class RedisNode(RedisServer):
