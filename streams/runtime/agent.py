@@ -86,6 +86,8 @@ class _Agent:
             with suppress(Exception, asyncio.CancelledError):
                 await asyncio.wait_for(asyncio.shield(self._leave_group(fault)), STOP_SECONDS)
         self._service.close()
+        with suppress(Exception):
+            await self._copy_offsets()
         if why_again and not self._asked_to_stop:
             context.start_again(why_again)
         context.heartbeat.stop()
@@ -96,7 +98,6 @@ class _Agent:
         if isinstance(fault, TopicsChangedError):
             await self._consumer.abandon(fault.recreated)
         await self._consumer.stop()
-        await self._copy_offsets()
 
     async def _copy_offsets(self) -> None:
         if copy := self._context.offset_copy:

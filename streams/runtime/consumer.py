@@ -105,11 +105,15 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         """aiokafka starts each from its committed offset, even one that was ours before."""
-        for place, offset in self._copy.read().items() if self._copy else ():
-            partition = TopicPartition(*place)
-            if partition in assigned and await self._client.committed(partition) is None:
-                self._client.seek(partition, offset)
-        self._fetched_to = dict.fromkeys(assigned, 0)
+        self._client.pause(*assigned)  # or one with none would be read from its beginning meanwhile
+        try:
+            for place, offset in self._copy.read().items() if self._copy else ():
+                partition = TopicPartition(*place)
+                if partition in assigned and await self._client.committed(partition) is None:
+                    self._client.seek(partition, offset)
+        finally:  # aiokafka would only log a fault, and leave them paused
+            self._client.resume(*assigned)
+            self._fetched_to = dict.fromkeys(assigned, 0)
 
     async def abandon(self, recreated: Collection[str]) -> None:
         """Commit nothing more, and take back what may have been committed to the new topics."""

@@ -4,10 +4,13 @@ from contextlib import asynccontextmanager, closing
 from datetime import timedelta
 
 import pytest
+from aiokafka import AIOKafkaConsumer
 from kafka import KafkaProducer
 
 from streams.kafka.admin import Cluster
 from streams.kafka.clients import Broker
+from streams.kafka.offsets import OffsetCopy
+from streams.kafka.topics import Partition
 from streams.runtime.backlog import Backlog, Batching
 from streams.runtime.consumer import GroupConsumer
 
@@ -39,9 +42,9 @@ def run(scenario):
 
 
 @asynccontextmanager
-async def member(broker):
+async def member(broker, copy=None):
     """A consumer, and its bundles of one record each."""
-    consumer = GroupConsumer(broker, ROLE, Backlog(Batching(8, 0, 100, sizes=(20,))))
+    consumer = GroupConsumer(broker, ROLE, Backlog(Batching(8, 0, 100, sizes=(20,))), copy)
     try:
         yield consumer, consumer.bundles(1)
     finally:
@@ -193,3 +196,22 @@ def test_offsets_in_a_topic_made_again_are_taken_back(broker):
 
     run(scenario())
     assert committed(broker) == 0
+
+
+def test_nothing_is_read_before_a_forgotten_offset_is_put_back(broker, tmp_path, monkeypatch):
+    send(broker, b"answered", b"waiting")
+    copy = OffsetCopy(tmp_path, ROLE, {broker.topics.referrals: "its id"})
+    copy.keep({Partition(broker.topics.referrals, 0): 1})
+    usual = AIOKafkaConsumer.committed
+
+    async def slowly(client, partition):
+        await asyncio.sleep(1)
+        return await usual(client, partition)
+
+    monkeypatch.setattr(AIOKafkaConsumer, "committed", slowly)
+
+    async def first():
+        async with member(broker, copy) as joined:
+            return await next_values(*joined)
+
+    assert run(first()) == [b"waiting"]
