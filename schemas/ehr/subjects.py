@@ -53,7 +53,7 @@ def subject_of(name: str, codes: Collection[str]) -> Subject:
     >>> subject_of("Requested urgency", ()), subject_of("Reason for urgency", ())
     ('withheld', 'note')
     """
-    if not (_ACUITY_CODES.isdisjoint(codes) and OUR_MARKS.isdisjoint(codes)):
+    if is_acuity(codes) or not OUR_MARKS.isdisjoint(codes):
         return "withheld"
     if not _COMPLAINT_CODES.isdisjoint(codes):
         return "complaint"

@@ -33,7 +33,7 @@ class AlertTracker:
                 own = (each for each in reversed(events) if _subject_of(each) == subject)
                 self._note(next((each for each in own if each.level == "drift"), last), now)
 
-    def note_events(self, events: Iterable[DriftEvent], now: float) -> None:
+    def note_events(self, events: Sequence[DriftEvent], now: float) -> None:
         for event in self._unseen(events):
             self._note(event, now)
 
@@ -63,7 +63,9 @@ class AlertTracker:
                 if not any(at >= known.opened_at for at in noted):
                     self._remind(known, known.opening, self._reminder, now)
 
-    def _unseen(self, events: Iterable[DriftEvent]) -> list[DriftEvent]:
+    def _unseen(self, events: Sequence[DriftEvent]) -> list[DriftEvent]:
+        if not events:  # as in nearly every step
+            return []
         seen = set(self._memory.events_seen)
         new = {each.event_id: each for each in events if each.event_id not in seen}
         self._memory.events_seen = [*self._memory.events_seen, *new][-EVENTS_REMEMBERED:]
